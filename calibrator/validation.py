@@ -70,9 +70,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content or {}
 
 
-def validate(model: type[ModelT], content: Any, source: object) -> ModelT:
+def validate(model: type[ModelT], content: Any, source: object, context: Any = None) -> ModelT:
     try:
-        return model.model_validate(content)
+        return model.model_validate(content, context=context)
     except ValidationError as error:
         problems = []
         for problem in error.errors():

@@ -1,0 +1,28 @@
+"""A decoded capture."""
+
+from dataclasses import dataclass
+
+from calibrator.capture.pixels import Pixels
+from calibrator.errors import CaptureError
+from calibrator.records import CaptureInfo
+
+MAX_PIXELS = 450_000_000
+MIN_SIDE = 16
+MARK = "calibrator-derived"
+"""In the Software tag of every picture that we write."""
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    info: CaptureInfo
+    pixels: Pixels
+    maybe_unfinished: bool = False  # it ends in black, as a file that is being filled in does
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise CaptureError(
+            f"the picture is {width}×{height}, over the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
+    if min(width, height) < MIN_SIDE:
+        raise CaptureError(f"the picture is {width}×{height}; each side needs {MIN_SIDE} pixels")

@@ -1,0 +1,255 @@
+"""A capture's stored samples, and linear camera RGB from them at the size that a stage needs.
+
+Nothing here converts a whole frame to floats: analysis bins first, and samples patches directly.
+Linear values have black at 0 and the white level at 1. Pixel centres are on integers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from calibrator.arrays import Array, Mask
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    rgb: Array  # (h, w, 3) float32, linear
+    to_frame: Array  # 3×3, from its pixels to the frame's
+
+    @classmethod
+    def of(cls, rgb: Array, left: float, top: float, across: float, down: float) -> "View":
+        """A view whose pixels each cover `across` × `down` of the frame's."""
+        x, y = left + (across - 1) / 2, top + (down - 1) / 2
+        return cls(rgb, np.array([[across, 0, x], [0, down, y], [0, 0, 1]], float))
+
+    def resized(self, width: int, height: int) -> "View":
+        rgb = cv2.resize(self.rgb, (width, height), interpolation=cv2.INTER_AREA)
+        inner = View.of(rgb, 0, 0, self.rgb.shape[1] / width, self.rgb.shape[0] / height)
+        return View(rgb, self.to_frame @ inner.to_frame)
+
+    def halved(self) -> "View":
+        height, width = (length // 2 for length in self.rgb.shape[:2])
+        return View(self.rgb[: 2 * height, : 2 * width], self.to_frame).resized(width, height)
+
+
+def field_at(grid: Array, size: tuple[int, int], x: Array, y: Array) -> Array:
+    """Read a smooth (h, w, 3) field that covers a frame of `size`, at 2-D arrays of pixels."""
+    height, width = grid.shape[:2]
+    x, y = np.broadcast_arrays((x + 0.5) * width / size[0] - 0.5, (y + 0.5) * height / size[1] - 0.5)
+    x, y = x.astype("f4", order="C"), y.astype("f4", order="C")
+    return cv2.remap(grid, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+@dataclass(eq=False)
+class Pixels(ABC):
+    data: Array
+    gains: Array | None = field(default=None, kw_only=True)  # lens shading, covering the frame
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.data.shape[1], self.data.shape[0]
+
+    @property
+    @abstractmethod
+    def finest_step(self) -> int:
+        """The side of the smallest block that has all three colours."""
+
+    @property
+    @abstractmethod
+    def ceiling(self) -> Array:
+        """The linear value at which each channel clips, before `gains`; inf if none does."""
+
+    @abstractmethod
+    def _bin(self, step: int, box: Box) -> View: ...
+
+    @abstractmethod
+    def _gather(self, x: Array, y: Array) -> tuple[list[Array], Mask]: ...
+
+    @abstractmethod
+    def full(self) -> Callable[[int, int], Array]:
+        """Return a function that gives rows top..bottom at full size, linear, before `gains`."""
+
+    def binned(self, step: int, box: Box | None = None) -> View:
+        """Average blocks of about `step` pixels, never finer than `finest_step`."""
+        view = self._bin(max(1, min(step, min(self.size) // 4)), box or (0, 0, *self.size))
+        if self.gains is None:
+            return view
+        (across, _, left), (_, down, top), _ = view.to_frame
+        y, x = np.ogrid[: view.rgb.shape[0], : view.rgb.shape[1]]
+        gains = field_at(self.gains, self.size, left + across * x, top + down * y)
+        return View(view.rgb * gains, view.to_frame)
+
+    def samples(self, points: Array) -> tuple[list[Array], Mask]:
+        """Return each channel's (P, n) photosites at (P, N, 2) points, and where any clips."""
+        x, y = points[..., 0], points[..., 1]
+        channels, clipped = self._gather(x, y)
+        if self.gains is not None:
+            gains = field_at(self.gains, self.size, x, y)
+            channels = [
+                (values.reshape(*x.shape, -1) * gains[..., c, None]).reshape(len(x), -1)
+                for c, values in enumerate(channels)
+            ]
+        return channels, clipped
+
+
+def _plateau(counts: Array, nominal: float, black: float) -> float:
+    """Return where a sensor really saturates, which may be below its stated white level."""
+    top = float(counts.max())
+    if not black + 0.5 * (nominal - black) < top < nominal:
+        return nominal
+    margin = 0.002 * (top - black)
+    at_top = np.count_nonzero(counts >= top - margin)
+    just_under = np.count_nonzero(counts >= top - 5 * margin) - at_top
+    # In a noise-free picture every flat surface is a plateau, and none is a ceiling.
+    lit = (counts[:, 1:] < top - margin) & (counts[:, 1:] > black + 0.02 * (top - black))
+    noisy = np.count_nonzero(lit & (counts[:, 1:] != counts[:, :-1])) > 0.6 * np.count_nonzero(lit)
+    return top - margin if noisy and at_top > 20 + 2 * just_under else nominal
+
+
+@dataclass(eq=False)
+class Mosaic(Pixels):
+    """(H, W) uint16 counts behind a colour filter array."""
+
+    pattern: Array  # (p, p) of 0, 1, 2
+    black: Array  # (p, p)
+    white: float
+    saturation: float | None = None  # where the maker says that the response stops being linear
+    demosaic: Callable[[], Array] | None = None  # to 16-bit linear RGB, for other than Bayer
+
+    @property
+    def period(self) -> int:
+        return len(self.pattern)
+
+    @property
+    def finest_step(self) -> int:
+        return 3 if self.period == 6 else self.period
+
+    @property
+    def span(self) -> float:
+        return float(self.white - self.black.max())
+
+    @cached_property
+    def ceiling(self) -> Array:
+        stride = self.period * max(1, round(self.size[0] / self.period / 500))
+        limits = []
+        for channel in range(3):
+            row, column = np.argwhere(self.pattern == channel)[0]
+            black, nominal = self.black[row, column], min(self.white, self.saturation or self.white)
+            counts = np.ascontiguousarray(self.data[row::stride, column::stride])
+            limits.append((_plateau(counts, nominal, black) - black) / self.span)
+        return np.array(limits)
+
+    def _bin(self, step: int, box: Box) -> View:
+        period = self.period
+        cells = max(1, round(step / period))
+        block = cells * period
+        left, top = box[0] // period * period, box[1] // period * period
+        width, height = (box[2] - left) // block, (box[3] - top) // block
+        crop = self.data[top : top + height * block, left : left + width * block]
+        side = self.finest_step if step < period else period
+        split = period // side
+        # Weights from the period's photosites to the RGB of each of its sub-blocks.
+        owner = np.add.outer(np.arange(period) // side * split, np.arange(period) // side)
+        weights = np.eye(3 * split**2, dtype="f4")[3 * owner + self.pattern]
+        weights /= weights.sum((0, 1)) * self.span
+        rgb = np.zeros((height, width, 3 * split**2), "f4")
+        for row in range(period):
+            sums = crop[row::block].astype("f4")
+            for offset in range(row + period, block, period):
+                cv2.accumulate(crop[offset::block], sums)
+            spread = np.tile(weights[row], (cells, 1)) / cells**2
+            rgb += (sums.reshape(-1, block) @ spread).reshape(rgb.shape)
+        rgb -= np.tensordot(self.black, weights, 2).astype("f4")
+        rgb = rgb.reshape(height, width, split, split, 3).transpose(0, 2, 1, 3, 4)
+        rgb = rgb.reshape(height * split, width * split, 3)
+        return View.of(rgb, left, top, block / split, block / split)
+
+    def _gather(self, x: Array, y: Array) -> tuple[list[Array], Mask]:
+        # Every Bayer 2×2, wherever it starts, and every aligned X-Trans 3×3 has all colours.
+        side, period = self.finest_step, self.period
+        align = 1 if side == 2 else side
+        left, top = (
+            np.clip(np.round((v - (side - 1) / 2) / align), 0, (n - side) // align).astype(int) * align
+            for v, n in zip((x, y), self.size, strict=True)
+        )
+        down, across = np.indices((side, side)).reshape(2, -1)
+        rows, columns = top[..., None] + down, left[..., None] + across
+        phase = rows % period * period + columns % period
+        colours = self.pattern.ravel()[phase]
+        linear = ((self.data[rows, columns] - self.black.ravel()[phase]) / self.span).astype("f4")
+        clipped = (linear >= 0.99 * self.ceiling[colours]).any(-1)
+        return [linear[colours == c].reshape(len(x), -1) for c in range(3)], clipped
+
+    def linear_rows(self, top: int, bottom: int) -> Array:
+        """Return rows of the mosaic itself, linear, before `gains`."""
+        black = self.by_site(self.black.astype("f4"), top, bottom)
+        return (self.data[top:bottom] - black) * np.float32(1 / self.span)
+
+    def by_site(self, cell: Array, top: int, bottom: int) -> Array:
+        """Repeat a (p, p) array over rows of the mosaic."""
+        wide = np.tile(cell, (1, -(-self.size[0] // self.period)))[:, : self.size[0]]
+        return wide[np.arange(top, bottom) % self.period]
+
+    def full(self) -> Callable[[int, int], Array]:
+        if self.demosaic is not None:
+            rgb = self.demosaic()
+            return lambda top, bottom: rgb[top:bottom] * np.float32(1 / 65535)
+        from calibrator.capture.demosaic import bayer_rows
+
+        return bayer_rows(self)
+
+
+@dataclass(eq=False)
+class Raster(Pixels):
+    """(H, W, 3) samples: integers with a table that linearises them, or linear floats."""
+
+    table: Array | None = None  # (256 or 65536, 3) float32
+    top: int | None = None  # the stored integer at which it clips
+
+    @property
+    def finest_step(self) -> int:
+        return 1
+
+    @cached_property
+    def ceiling(self) -> Array:
+        if self.table is None:
+            return np.full(3, 1.0 if self.data.max() == 1 else np.inf)
+        top = self.top or len(self.table) - 1
+        if self.data.dtype == np.uint16:  # 12 or 14 bits may be stored unscaled
+            highest = int(self.data[::4, ::4].max())
+            top = highest if highest in (1023, 4095, 16383, 32767) else top
+        return self.table[top].astype(float)
+
+    def _linear(self, stored: Array) -> Array:
+        if self.table is None:
+            return stored
+        return cv2.LUT(stored, self.table[:, None])
+
+    def _bin(self, step: int, box: Box) -> View:
+        left, top, right, bottom = box
+        crop, reached = self.data[top:bottom, left:right], 1
+        while step >= 2 * reached and step % (2 * reached) == 0:  # OpenCV halves far faster
+            height, width = (length // 2 for length in crop.shape[:2])
+            even = crop[: 2 * height, : 2 * width]
+            crop, reached = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA), 2 * reached
+        if (rest := step // reached) > 1:
+            height, width = (length // rest for length in crop.shape[:2])
+            even = crop[: rest * height, : rest * width]
+            crop = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
+        return View.of(self._linear(crop), left, top, step, step)
+
+    def _gather(self, x: Array, y: Array) -> tuple[list[Array], Mask]:
+        column, row = (
+            np.clip(np.round(v), 0, n - 1).astype(int) for v, n in zip((x, y), self.size, strict=True)
+        )
+        linear = self._linear(self.data[row, column])
+        return list(np.moveaxis(linear, -1, 0)), (linear >= 0.985 * self.ceiling).any(-1)
+
+    def full(self) -> Callable[[int, int], Array]:
+        return lambda top, bottom: self._linear(self.data[top:bottom])

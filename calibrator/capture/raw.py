@@ -1,0 +1,110 @@
+"""Raw files."""
+
+import io
+import struct
+from functools import partial
+from typing import Any
+
+import numpy as np
+import rawpy
+from tifffile import TiffFile
+
+from calibrator.arrays import Array
+from calibrator.capture import complete, dng
+from calibrator.capture.metadata import read_metadata
+from calibrator.capture.model import Capture, check_size
+from calibrator.capture.pixels import Mosaic, Pixels, Raster
+from calibrator.errors import CaptureError, IncompleteCaptureError
+from calibrator.records import CaptureInfo
+
+_ORIENTATION = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # by LibRaw's flip
+
+
+def _demosaic(data: bytes) -> Array:
+    with rawpy.imread(io.BytesIO(data)) as raw:
+        return raw.postprocess(
+            adjust_maximum_thr=0,
+            gamma=(1, 1),
+            no_auto_bright=True,
+            output_bps=16,
+            output_color=rawpy.ColorSpace.raw,
+            user_wb=[1, 1, 1, 1],
+            user_flip=0,
+        )
+
+
+def _pixels(raw: rawpy.RawPy, data: bytes) -> Pixels:
+    counts = raw.raw_image_visible  # a view that dies with `raw`
+    colours = raw.color_desc.decode()
+    if raw.num_colors != 3 or not colours.startswith("RGB"):
+        kind = "monochrome" if raw.num_colors == 1 else f"four-colour ({colours})"
+        raise CaptureError(f"a {kind} sensor has no RGB for a 3×3 matrix to correct")
+    black = np.array(raw.black_level_per_channel, float)
+    if black.max() >= raw.white_level:
+        raise CaptureError("the file's black level is not below its white level")
+    if counts.ndim == 3:
+        table = (np.arange(65536)[:, None] - black[:3]) / (raw.white_level - black[:3])
+        return Raster(counts[..., :3].copy(), table.astype("f4"), min(raw.white_level, 65535))
+    period = len(raw.raw_pattern)
+    top, left = raw.sizes.top_margin, raw.sizes.left_margin
+    sites = np.array([[raw.raw_color(top + y, left + x) for x in range(period)] for y in range(period)])
+    pattern = np.where(sites == 3, 1, sites)
+    if period != 6 and not dng.is_bayer(pattern):
+        return Raster(_demosaic(data), np.repeat(np.linspace(0, 1, 65536, dtype="f4")[:, None], 3, 1))
+    limit = min(raw.camera_white_level_per_channel or [0])
+    saturation = limit if limit > black.max() + 0.5 * (raw.white_level - black.max()) else None
+    demosaic = partial(_demosaic, data) if period == 6 else None
+    return Mosaic(counts.copy(), pattern, black[sites], raw.white_level, saturation, demosaic)
+
+
+def _with_libraw(data: bytes) -> tuple[Pixels, dict[str, Any]]:
+    try:
+        with rawpy.RawPy() as raw:
+            raw.open_buffer(io.BytesIO(data))
+            check_size(*_header_size(raw))
+            raw.unpack()
+            pixels = _pixels(raw, data)
+            gains, matrix = np.array(raw.camera_whitebalance[:3]), raw.rgb_xyz_matrix[:3]
+            known = np.linalg.matrix_rank(matrix) == 3
+            return pixels, {
+                "orientation": _ORIENTATION.get(raw.sizes.flip, 1),
+                "as_shot_white": gains[1] / gains if gains.min() > 0 and np.ptp(gains) else None,
+                "maker_matrices": [{"kelvin": 6500, "xyz_to_camera": matrix.tolist()}] * int(known),
+            }
+    except rawpy.LibRawFileUnsupportedError as error:
+        raise CaptureError("not a picture, or a raw format that LibRaw cannot decode") from error
+    except (rawpy.LibRawIOError, rawpy.LibRawDataError) as error:
+        raise IncompleteCaptureError("not a picture, or a raw that is cut short or damaged") from error
+    except (rawpy.LibRawError, rawpy.NotSupportedError) as error:
+        raise CaptureError(f"LibRaw cannot decode it ({type(error).__name__})") from error
+
+
+def _header_size(raw: rawpy.RawPy) -> tuple[int, int]:
+    return raw.sizes.width, raw.sizes.height
+
+
+def _finish(data: bytes, pixels: Pixels, found: dict[str, Any]) -> Capture:
+    black = pixels.black.min() if isinstance(pixels, Mosaic) else 0
+    complete.check_raw(data, pixels.data, black)
+    fields = read_metadata(data) | found | {"baked_white_balance": None}
+    width, height = pixels.size
+    return Capture(CaptureInfo(width=width, height=height, encoding="raw", **fields), pixels)
+
+
+def read_raw(data: bytes) -> Capture:
+    return _finish(data, *_with_libraw(data))
+
+
+def read_dng(data: bytes, tiff: TiffFile, threads: int) -> Capture:
+    page = dng.raw_page(tiff)
+    check_size(page.imagewidth, page.imagelength)
+    complete.check_segments(data, page)
+    pixels = dng.plain_mosaic(page, threads) or _with_libraw(data)[0]
+    if isinstance(pixels, Mosaic) and pixels.span <= 0:
+        raise CaptureError("the file's black level is not below its white level")
+    try:
+        pattern = pixels.pattern if isinstance(pixels, Mosaic) else None
+        pixels.gains = dng.gain_field(page, pixels.size, pattern)
+    except (struct.error, ValueError) as error:
+        raise CaptureError("the DNG's gain map is damaged") from error
+    return _finish(data, pixels, dng.colour_tags(tiff.pages.first))

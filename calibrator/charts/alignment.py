@@ -1,0 +1,104 @@
+"""Slide, stretch and bend a grid until the picture is flat patches between gutters.
+
+Every patch's colour is free, so no cast, matrix or tone curve moves the result, and no patch has
+to be segmented.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+
+from calibrator.arrays import Array
+from calibrator.charts.pose import BENDS, Pose, Pyramid, bend_basis, lattice
+
+DENSITY = 7
+_SIZES = (0.72, 0.85, 1.0)  # of a patch, in pitches; 1 is a chart without gutters
+_SOFTNESS = 0.13
+_MARGIN = 2
+
+
+def compressed(rgb: Array) -> Array:
+    """Return values in which dark and light patches count alike, whatever the exposure and cast."""
+    means = np.maximum(cv2.mean(rgb)[:3], 1e-9)
+    scale = 1 / np.maximum(means, 0.1 * means.max())
+    return np.sqrt(np.maximum(rgb * scale.astype("f4"), 0) + np.float32(0.01))
+
+
+@cache
+def _template(columns: int, rows: int, size: float) -> Array:
+    """Return an orthonormal basis, (pixels, patches + 1), of all pictures of such a grid."""
+
+    def profiles(count: int) -> Array:
+        offsets = lattice(count, 1, DENSITY)[0, :, :1] - np.arange(count)
+        edge = 1.7 / _SOFTNESS
+        return (np.tanh((offsets + size / 2) * edge / 2) - np.tanh((offsets - size / 2) * edge / 2)) / 2
+
+    patches = np.kron(profiles(rows), profiles(columns))
+    return np.linalg.qr(np.column_stack([patches, np.ones(len(patches))]))[0].astype("f4")
+
+
+@cache
+def _motions(columns: int, rows: int) -> Array:
+    """Return (pixels, 2, 8 + BENDS): how each parameter moves each sample, in pitches."""
+    pose = Pose(np.eye(3), columns, rows)
+    centred = (lattice(columns, rows, DENSITY).reshape(-1, 2) - pose.middle) / pose.reach
+    x, y = centred.T
+    one, zero = np.ones_like(x), np.zeros_like(x)
+    along = np.stack([x, y, one, zero, zero, zero, -x * x, -x * y], -1)
+    across = np.stack([zero, zero, zero, x, y, one, -x * y, -y * y], -1)
+    return np.concatenate([np.stack([along, across], 1), bend_basis(centred)], -1).astype("f4")
+
+
+def _moved(pose: Pose, step: Array) -> Pose:
+    (x, y), reach = pose.middle, pose.reach
+    from_centred = np.array([[reach, 0, x], [0, reach, y], [0, 0, 1]])
+    change = np.eye(3) + np.append(step[:8], 0).reshape(3, 3) / reach
+    homography = pose.homography @ from_centred @ change @ np.linalg.inv(from_centred)
+    return replace(pose, homography=homography, bend=pose.bend + step[8:])
+
+
+def align(pyramid: Pyramid, pose: Pose, rounds: int, bend: bool = False) -> tuple[Pose, float]:
+    """Return the aligned pose, and the share of the picture's variance that is not a grid's."""
+    columns, rows = pose.columns, pose.rows
+    points, motions = lattice(columns, rows, DENSITY, _MARGIN), _motions(columns, rows)
+    inner = (slice(_MARGIN, -_MARGIN),) * 2
+    stiffness = np.r_[np.full(6, 0.002), np.full(2, 0.004), np.full(BENDS, 0.004 if bend else 1e3)]
+    templates = [_template(columns, rows, size) for size in _SIZES]
+    unexplained = 1.0
+    for _ in range(rounds):
+        rgb, inside = pyramid.straighten(pose, points, DENSITY)
+        picture = cv2.GaussianBlur(compressed(rgb), (5, 5), 0.7)
+        values = picture[inner].reshape(-1, 3)
+        basis = max(templates, key=lambda template: float(np.square(template.T @ values).sum()))
+        residual = values - basis @ (basis.T @ values)
+
+        # A cell counts less as it fits worse: fingers, glare and the frame's edge.
+        misfit = np.square(residual).reshape(rows, DENSITY, columns, -1).mean((1, 3))
+        seen = inside[inner].reshape(rows, DENSITY, columns, DENSITY).all((1, 3))
+        if seen.sum() < 8:
+            return pose, 1.0
+        typical = float(np.median(misfit[seen])) + 1e-9
+        unexplained = typical / (float(values.var(0).mean()) + 1e-9)
+        trust = np.sqrt(seen / (1 + (misfit / (2.5 * typical)) ** 2)).astype("f4")
+        trust = trust.repeat(DENSITY, 0).repeat(DENSITY, 1).reshape(-1, 1)
+
+        along, down = (
+            cv2.Sobel(picture, -1, dx, 1 - dx, scale=DENSITY / 8)[inner].reshape(-1, 3, 1)
+            for dx in (1, 0)
+        )
+        slopes = (along * motions[:, None, 0] + down * motions[:, None, 1]).reshape(len(values), -1)
+        slopes = ((slopes - basis @ (basis.T @ slopes)) * trust).reshape(3 * len(values), -1)
+        normal = (slopes.T @ slopes).astype(float)
+        prior = stiffness * (normal[2, 2] + normal[5, 5]) / 2 + 1e-9
+        pull = slopes.T @ (residual * trust).ravel() + prior * np.r_[np.zeros(8), pose.bend]
+        step = -np.linalg.solve(normal + np.diag(prior), pull)
+        step[:8] *= 1.3  # noise in the slopes makes Gauss-Newton fall short
+        furthest = float(np.abs(motions[:: DENSITY - 1] @ step).max())
+        pose = _moved(pose, step * min(1, 0.3 / (furthest + 1e-9)))
+        if not pose.plausible:
+            return pose, 1.0
+        if furthest < 0.025:
+            break
+    return pose, unexplained

@@ -1,0 +1,144 @@
+"""Where a grid of patches lies in a frame, and pictures of it made straight."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from calibrator.arrays import Array, Mask, project
+from calibrator.capture.pixels import Pixels, View
+from calibrator.charts.layout import Layout
+
+BENDS = 5
+
+
+def bend_basis(centred: Array) -> Array:
+    """Return (..., 2, BENDS): ways in which lenses and bowed cards move points off a homography."""
+    x, y = np.moveaxis(centred, -1, 0)
+    zero, radius = np.zeros_like(x), x * x + y * y
+    along = np.stack([x * radius, y * y, zero, x * x, zero], -1)
+    across = np.stack([y * radius, zero, x * x, zero, y * y], -1)
+    return np.stack([along, across], -2)
+
+
+def translation(x: float, y: float) -> Array:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """From the coordinates of a grid, whose cells are centred on integers, to pixels."""
+
+    homography: Array
+    columns: int
+    rows: int
+    bend: Array = field(default_factory=lambda: np.zeros(BENDS))
+
+    @property
+    def middle(self) -> Array:
+        return np.array([self.columns - 1, self.rows - 1]) / 2
+
+    @property
+    def reach(self) -> float:
+        return max(self.columns, self.rows) / 2
+
+    def to_pixels(self, points: Array) -> Array:
+        if self.bend.any():
+            points = points + bend_basis((points - self.middle) / self.reach) @ self.bend
+        return project(self.homography, points)
+
+    @cached_property
+    def corners(self) -> Array:
+        right, bottom = self.columns - 1.0, self.rows - 1.0
+        return self.to_pixels(np.array([[0, 0], [right, 0], [right, bottom], [0, bottom]]))
+
+    @cached_property
+    def outline(self) -> Array:
+        grid = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * (self.middle + 0.5) + self.middle
+        return self.to_pixels(grid).astype("f4")
+
+    @cached_property
+    def axes(self) -> Array:
+        """Pixels for one step along and one step down, as columns."""
+        steps = self.to_pixels(self.middle + np.array([[0.5, 0], [0, 0.5], [-0.5, 0], [0, -0.5]]))
+        return (steps[:2] - steps[2:]).T
+
+    @property
+    def pitch(self) -> float:
+        return float(np.sqrt(abs(np.linalg.det(self.axes))))
+
+    @property
+    def plausible(self) -> bool:
+        """Could a camera see a flat card so?"""
+        if not np.isfinite(self.outline).all() or not cv2.isContourConvex(self.outline):
+            return False
+        sides = np.linalg.norm(self.outline - np.roll(self.outline, 1, 0), axis=1)
+        even = np.abs(np.log(sides[:2] / sides[2:])).max() < 1.1
+        return bool(even and self.pitch > 2.5 and np.linalg.cond(self.axes) < 5)
+
+    def covers(self, other: "Pose") -> bool:
+        shared = cv2.intersectConvexConvex(self.outline, other.outline)[0]
+        return shared > 0.35 * min(cv2.contourArea(self.outline), cv2.contourArea(other.outline))
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    layout: Layout
+    pose: Pose
+    cost: float = 0.0  # 0 for colours that are exactly the chart's, near 1 for unrelated ones
+    given: bool = False
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.pose.axes) < 0)
+
+
+class Pyramid:
+    """A frame at every size: halvings of a preview, and the stored pixels for finer looks."""
+
+    def __init__(self, pixels: Pixels, search_size: int) -> None:
+        self.pixels = pixels
+        longest = max(pixels.size)
+        step = max(1, int(longest / search_size + 0.1))
+        if pixels.finest_step == 1:
+            step = max(s for s in (1, 2, 4, 6, 8, 12, 16, 24, 32) if s <= step)
+        else:  # whole cells of the mosaic; an X-Trans cell can also be split in four
+            step = step // (2 * pixels.finest_step) * 2 * pixels.finest_step if pixels.finest_step == 3 else step // 2 * 2
+        view = pixels.binned(step)
+        height, width = view.rgb.shape[:2]
+        if (scale := search_size / max(height, width)) < 0.85:
+            size = round(width * scale), max(1, round(height * scale))
+            smaller = cv2.resize(view.rgb, size, interpolation=cv2.INTER_LINEAR)
+            inner = View.of(smaller, 0, 0, width / size[0], height / size[1])
+            view = View(smaller, view.to_frame @ inner.to_frame)
+        self.levels = [view]
+        while min(self.levels[-1].rgb.shape[:2]) >= 36:
+            self.levels.append(self.levels[-1].halved())
+
+    def at_least(self, side: int) -> View:
+        """Return the smallest level with both sides of `side` or more, else the largest."""
+        return next((v for v in self.levels[::-1] if min(v.rgb.shape[:2]) >= side), self.levels[0])
+
+    def straighten(self, pose: Pose, points: Array, density: float) -> tuple[Array, Mask]:
+        """Sample the frame at (h, w, 2) grid coordinates that lie `density` to a pitch."""
+        where = np.clip(np.nan_to_num(pose.to_pixels(points)), -1e6, 1e6)
+        size = np.array(self.pixels.size)
+        inside = ((where >= -0.5) & (where <= size - 0.5)).all(-1)
+        wanted = pose.pitch / density
+        view = next((v for v in self.levels[::-1] if v.to_frame[0, 0] <= 1.3 * wanted), None)
+        if view is None and self.levels[0].to_frame[0, 0] > 1.2 * self.pixels.finest_step:
+            step = max(self.pixels.finest_step, int(wanted))
+            low = np.clip(where.min((0, 1)) - 3 * step, 0, np.maximum(size - 6 * step, 0))
+            high = np.minimum(np.maximum(where.max((0, 1)) + 3 * step, low + 6 * step), size)
+            view = self.pixels.binned(step, (*low.astype(int).tolist(), *high.astype(int).tolist()))  # type: ignore[arg-type]
+        view = view or self.levels[0]
+        local = ((where - view.to_frame[:2, 2]) / np.diag(view.to_frame)[:2]).astype("f4")
+        rgb = cv2.remap(view.rgb, local, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        return rgb, inside
+
+
+def lattice(columns: int, rows: int, density: int, margin: int = 0) -> Array:
+    """Return (h, w, 2) coordinates: `density` samples a cell, and `margin` more on every side."""
+    x, y = ((np.arange(-margin, n * density + margin) + 0.5) / density - 0.5 for n in (columns, rows))
+    return np.stack(np.meshgrid(x, y), -1)

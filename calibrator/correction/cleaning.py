@@ -1,0 +1,194 @@
+"""Take the shooting conditions out of a chart's readings.
+
+White, exposure, a smooth shading field, flare, a tone curve for rendered files and a 3×3 are solved
+together, and patches that none of them explains are left out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from calibrator.arrays import Array, Mask, angle_between, from_log_chroma, log_chroma
+from calibrator.charts.layout import Layout
+from calibrator.colourimetry import D50, colour_science
+from calibrator.correction.solver import Target, gentle, solve
+from calibrator.records import ToneCurve
+
+MATRIX, WHITE, LEVEL = slice(0, 6), slice(6, 8), slice(8, 9)
+SHADING, FLARE, TONE, TINT = slice(9, 14), slice(14, 15), slice(15, 19), slice(19, 23)
+NEUTRAL_WEIGHT = 2.5  # the greys define the white
+_HELD = 1e4
+_SPOILED = 4.5  # ΔE00 that a sound patch may reach under a spiky lamp
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    rgb: Array  # (N, 3) as read
+    layout: Layout
+    target: Target
+    tone: bool = False
+    tint: bool = False  # let the light's colour vary over the chart
+
+    @cached_property
+    def places(self) -> Array:
+        middle = self.layout.centres.mean(0)
+        x, y = ((self.layout.centres - middle) / middle[0]).T
+        return np.stack([x, y, x * x, x * y, y * y])
+
+    @cached_property
+    def tone_range(self) -> tuple[float, float]:
+        top = np.log(max(self.rgb.max(), 1e-6))
+        return min(max(np.log(max(self.rgb.min(), 1e-9)), top - 6), top - 1), top
+
+    @cached_property
+    def importance(self) -> Array:
+        return np.where(self.layout.neutral, NEUTRAL_WEIGHT, 1.0)
+
+    @cached_property
+    def stiffness(self) -> Array:
+        """How hard each parameter is pulled to zero, in ΔE00 a unit."""
+        stiffness = np.zeros(TINT.stop)
+        stiffness[SHADING] = 12, 12, 25, 25, 35
+        stiffness[FLARE] = 2.0 if self.tone else 0.6
+        stiffness[TONE] = (0.5, 1.5, 2.5, 4) if self.tone else _HELD
+        stiffness[TINT] = 10 if self.tint else _HELD
+        return stiffness
+
+    def linearised(self, values: Array, tone: Array) -> Array:
+        """Apply (..., 4) tone parameters: Legendre terms in log-log, straight beyond the data."""
+        low, top = self.tone_range
+        place = 2 * (np.log(np.maximum(values, 1e-6)) - low) / (top - low) - 1
+        inside = np.clip(place, -1, 1)
+        terms = np.polynomial.legendre.legvander(inside, 4)[..., 1:] - 1
+        terms[..., 0] += place - inside
+        return values * np.exp(np.tensordot(tone, terms, (-1, -1)))
+
+    def light(self, p: Array) -> Array:
+        """Return the (..., N, 3) camera RGB of a perfect white at each patch."""
+        chroma = p[..., None, WHITE]
+        if self.tint:
+            chroma = chroma + self.places[:2].T @ p[..., TINT].reshape(*p.shape[:-1], 2, 2)
+        return from_log_chroma(chroma) * np.exp(p[..., LEVEL] + p[..., SHADING] @ self.places)[..., None]
+
+    def cleaned(self, p: Array) -> Array:
+        """Return (..., N, 3) white-balanced readings, with a perfect white at 1."""
+        rgb = self.linearised(self.rgb, p[..., TONE]) if self.tone else self.rgb
+        flare = p[..., FLARE] / 100 * np.exp(-p[..., SHADING] @ self.places)
+        return rgb / self.light(p) - flare[..., None]
+
+    def xyz(self, p: Array) -> Array:
+        rgb = self.cleaned(p)
+        green = rgb[..., 1:2]
+        return green * D50 + (rgb[..., ::2] - green) @ p[..., MATRIX].reshape(*p.shape[:-1], 2, 3)
+
+    def errors(self, p: Array) -> Array:
+        return np.linalg.norm(self.target.residuals(self.xyz(p)), axis=-1)
+
+    def refit(self, start: Array, kept: Array, cauchy: float = 0, rounds: int = 12) -> Array:
+        """Solve from (B, P) starts with (B, N) patches kept."""
+        robust = partial(_cauchy, cauchy) if cauchy else gentle
+        return solve(
+            lambda p: self.target.residuals(self.xyz(p)),
+            lambda p: p * self.stiffness,
+            start,
+            kept * self.importance,
+            robust,
+            rounds,
+        )
+
+    def first_guess(self, usable: Mask) -> Array:
+        greys = usable & self.layout.neutral
+        greys = greys if greys.sum() >= 2 else usable
+        whites = np.maximum(self.rgb[greys], 1e-9) / self.target.xyz[greys, 1:2]
+        p = np.zeros(TINT.stop)
+        p[WHITE], p[LEVEL] = np.median(log_chroma(whites), 0), np.log(np.median(whites[:, 1]))
+        fit = colour_science().characterisation.matrix_colour_correction_Cheung2004
+        p[MATRIX] = fit(self.cleaned(p)[usable], self.target.xyz[usable], 3).T[::2].ravel()
+        return p
+
+
+def _cauchy(scale: float, errors: Array) -> Array:
+    return 1 / (1 + (errors / scale) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaned:
+    problem: Problem
+    parameters: Array
+    kept: Mask
+    usable: Mask
+
+    @cached_property
+    def errors(self) -> Array:
+        return self.problem.errors(self.parameters)
+
+    @property
+    def loss(self) -> float:
+        return float(np.minimum(self.errors[self.usable], 8).mean())
+
+    @property
+    def rgb(self) -> Array:
+        return self.problem.cleaned(self.parameters)
+
+    @property
+    def white(self) -> Array:
+        return from_log_chroma(self.parameters[WHITE])
+
+    @property
+    def stops(self) -> float:
+        """Of a perfect white's green at the chart's centre, above full scale."""
+        return float(self.parameters[LEVEL][0] / np.log(2))
+
+    @property
+    def fall_off(self) -> float:
+        return float(1 - np.exp(-np.ptp(self.parameters[SHADING] @ self.problem.places)))
+
+    @property
+    def flare(self) -> float:
+        return float(self.parameters[FLARE][0] / 100)
+
+    @property
+    def tone_curve(self) -> ToneCurve | None:
+        if not self.problem.tone:
+            return None
+        knots = np.linspace(0, 1, 65) ** 2.5 * max(1, self.problem.rgb.max())
+        values = np.maximum.accumulate(self.problem.linearised(knots, self.parameters[TONE]))
+        return ToneCurve(input=knots.round(7).tolist(), output=values.round(7).tolist())
+
+    def held_out(self) -> Array:
+        """Return (kept, N, 3) cleaned readings, each set from a fit that lacks one kept patch."""
+        folds = self.kept & ~np.eye(len(self.kept), dtype=bool)[self.kept]
+        start = np.tile(self.parameters, (len(folds), 1))
+        return self.problem.cleaned(self.problem.refit(start, folds, rounds=2))
+
+    def light_spread(self) -> float:
+        """Return by how many degrees the light's colour changes over the chart, if it clearly does."""
+        tinted = replace(self.problem, tint=True)
+        p = tinted.refit(self.parameters[None], self.usable[None], 2.0, 6)[0]
+        if Cleaned(tinted, p, self.kept, self.usable).loss > 0.68 * self.loss:
+            return 0.0
+        light = tinted.light(p)
+        return float(angle_between(light[:, None], light).max())
+
+
+def _solved(problem: Problem, usable: Mask) -> Cleaned:
+    p = problem.first_guess(usable)[None]
+    for scale in (8.0, 3.0, 1.5):
+        p = problem.refit(p, usable[None], scale, 4)
+    for _ in range(2):
+        errors = problem.errors(p[0])
+        typical = np.median(errors[usable])
+        # The camera sees greys as we do, so they have less excuse than colours.
+        limit = np.where(problem.layout.neutral, max(2.5, 2.5 * typical), max(_SPOILED, 3.8 * typical))
+        kept = usable & (errors < limit)
+        p = problem.refit(p, kept[None])
+    return Cleaned(problem, p[0], kept, usable)
+
+
+def clean(rgb: Array, usable: Mask, layout: Layout, target: Target, rendered: bool) -> Cleaned:
+    plain = _solved(Problem(rgb, layout, target), usable)
+    if not rendered:
+        return plain
+    curved = _solved(Problem(rgb, layout, target, tone=True), usable)
+    return curved if curved.loss < 0.85 * plain.loss - 0.05 or plain.flare < -0.004 else plain

@@ -1,0 +1,88 @@
+"""From cleaned, white-balanced camera RGB to XYZ: the 3×3 and the richer models."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from calibrator.arrays import Array
+from calibrator.charts.layout import Layout
+from calibrator.colourimetry import D50, XYZ_TO_SRGB, colour_science
+from calibrator.correction.solver import Target, solve
+from calibrator.errors import SettingsError
+from calibrator.records import Model
+
+TERMS: dict[Model, tuple[str, ...]] = {
+    "linear": ("r", "g", "b"),
+    "root-polynomial": ("r", "g", "b", "sqrt(r*g)", "sqrt(g*b)", "sqrt(r*b)"),
+    "polynomial": ("r", "g", "b", "r*r", "g*g", "b*b", "r*g", "g*b", "r*b"),
+}
+_RIDGE = {"linear": 0.0, "root-polynomial": 1.0, "polynomial": 4.0}
+
+
+def expand(rgb: Array, model: Model) -> Array:
+    """Return the (..., terms) that `TERMS` names."""
+    if model == "linear":
+        return rgb
+    expansion = colour_science().characterisation.polynomial_expansion_Finlayson2015
+    terms = expansion(np.maximum(rgb, 0).reshape(-1, 3), 2, model == "root-polynomial")
+    terms[:, :3] = rgb.reshape(-1, 3)
+    return terms.reshape(*rgb.shape[:-1], -1)
+
+
+def _free_to_terms(model: Model) -> Array:
+    """Return (free, terms): each term less its value on a grey, so that greys stay grey."""
+    count = len(TERMS[model])
+    grey = [4 if model == "polynomial" and term >= 3 else 1 for term in range(count)]
+    rows = np.eye(count) - np.eye(count)[grey]
+    return rows[rows.any(1)]
+
+
+def noise_gain(matrix: Array) -> Array:
+    """Return, for each sRGB channel, by how much a (..., 3, 3) matrix amplifies white noise."""
+    return np.linalg.norm(XYZ_TO_SRGB @ matrix, axis=-1)
+
+
+def fit(rgb: Array, weights: Array, target: Target, model: Model, max_gain: float | None) -> Array:
+    """Return (B, 3, terms) coefficients for (B, N, 3) readings with (B, N) weights."""
+    free = _free_to_terms(model)
+    terms, base = expand(rgb, model), np.outer(D50, np.eye(free.shape[1])[1])
+    ridge = np.tile(np.r_[0, 0, np.full(len(free) - 2, _RIDGE[model])], 3)
+    slopes = (expand(1 + 1e-4 * np.eye(3), model) - 1) / 1e-4  # of the terms, at white
+
+    def coefficients(p: Array) -> Array:
+        return base + p.reshape(*p.shape[:-1], 3, -1) @ free
+
+    def penalties(p: Array) -> Array:
+        excess = noise_gain(coefficients(p) @ slopes.T) - (max_gain or np.inf)
+        return np.concatenate([p * ridge, 300 * np.maximum(excess, 0)], -1)
+
+    root = np.sqrt(weights)[..., None]
+    linear = np.linalg.pinv(terms @ free[:2].T * root) @ ((target.xyz - terms @ base.T) * root)
+    start = np.pad(linear.swapaxes(1, 2), [(0, 0), (0, 0), (0, len(free) - 2)]).reshape(len(rgb), -1)
+    solved = solve(
+        lambda p: target.residuals(terms[:, None] @ coefficients(p).swapaxes(-1, -2)),
+        penalties,
+        start,
+        weights,
+        rounds=25 if max_gain else 8,
+    )
+    return coefficients(solved)
+
+
+def patch_weights(layout: Layout, wanted: Mapping[str, float]) -> tuple[Array, set[str]]:
+    """Return each patch's weight, and the keys that named any: a number, a name or a word of one."""
+    weights, used = np.ones(len(layout.patch_names)), set()
+    for key, weight in wanted.items():
+        for index, name in enumerate(name.lower() for name in layout.patch_names):
+            exact = key.replace("_", " ") in (name, str(index + 1))
+            word = key in name.split() and not key.isdigit() and key not in layout.patch_names
+            if exact or word or (key == "neutral" and layout.neutral[index]):
+                weights[index] = weight
+                used.add(key)
+    return weights, used
+
+
+def check_patch_weights(charts: list[Layout], wanted: Mapping[str, float]) -> None:
+    used = set().union(*(patch_weights(layout, wanted)[1] for layout in charts))
+    if unknown := sorted(set(wanted) - used):
+        raise SettingsError(f"fit.patch_weights: no patch is called '{unknown[0]}'")
