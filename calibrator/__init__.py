@@ -1,0 +1,24 @@
+"""Colour calibration from charts, for tethered shoots, camera labs and ingest pipelines."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from calibrator.errors import CalibratorError, CaptureError, SettingsError
+
+if TYPE_CHECKING:
+    from calibrator.api import apply, calibrate, correct, detect, estimate, run, watch
+    from calibrator.batch import Outcome
+    from calibrator.records import Sidecar
+    from calibrator.resolve import Result
+    from calibrator.settings import Settings, load_settings
+
+__version__ = "0.1.0"
+__all__ = ["CalibratorError", "CaptureError", "Outcome", "Result", "Settings", "SettingsError", "Sidecar", "apply", "calibrate", "correct", "detect", "estimate", "load_settings", "run", "watch"]
+_HOMES = {"Outcome": "batch", "Result": "resolve", "Sidecar": "records", "Settings": "settings", "load_settings": "settings"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `calibrator --help` need not."""
+    if name not in __all__:
+        raise AttributeError(f"module 'calibrator' has no attribute '{name}'")
+    return getattr(import_module(f"calibrator.{_HOMES.get(name, 'api')}"), name)

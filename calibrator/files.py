@@ -6,18 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from calibrator.errors import ExportError
+
+MARK = "calibrator-derived"
+"""Near the start of every picture and page that we write."""
 STATE_FOLDER = "_calibrator"
 TEMPORARY_PREFIX = ".calibrator-"
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *, durable: bool = False, suffix: str = ".tmp") -> Iterator[Path]:
     """Yield a hidden name to write to, and move it onto `path` if the block ends well.
 
-    `durable` also survives a power cut; it is for state that cannot be made again.
+    `durable` also survives a power cut; it is for state that cannot be made again. A tree
+    sweeps away `.tmp` files, so writers that do not hold its lock use another `suffix`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{TEMPORARY_PREFIX}{secrets.token_hex(6)}.tmp")
+    temporary = path.with_name(f"{TEMPORARY_PREFIX}{secrets.token_hex(6)}{suffix}")
     try:
         yield temporary
         if durable:
@@ -26,6 +31,16 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to write over a file that does not carry our mark."""
+    if os.path.lexists(path):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as existing:
+                if MARK.encode() in existing.read(2**16):
+                    return
+        raise ExportError(f"{path} exists and was not written by calibrator: choose another --out")
 
 
 def write_atomic(path: Path, content: bytes | str, *, durable: bool = False) -> None:

@@ -80,6 +80,14 @@ class TorchNetworks:
         tensors, spec = weights.load(self._illuminant, "illuminant")
         return _for_inference(build(IlluminantSpec(**spec)), tensors)
 
+    def warm(self, threads: int | None = None) -> None:
+        """Load everything now; this raises for a device or weights that cannot be used."""
+        import torch
+
+        if threads:
+            torch.set_num_threads(threads)
+        _ = self.device, self.localiser, self.illuminant
+
     def with_fallback(self, work: Callable[["torch.device"], T]) -> T:
         """Do `work` on the device, or on the CPU if another program has filled the GPU."""
         import torch

@@ -129,6 +129,7 @@ class Illumination(Typed):
 class Inheritance(Typed):
     hours: float = Field(12, ge=0)
     unnamed_cameras: bool = False
+    calibration: str | None = None
 
 
 class Grading(Typed):

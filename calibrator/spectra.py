@@ -1,6 +1,7 @@
 """Spectral data on one grid of wavelengths, for simulated captures and training."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ def read_cameras(folder: Path) -> dict[str, Array]:
     return {path.stem.removesuffix("_380_780_5"): read_rawtoaces(path) for path in paths}
 
 
+@cache
 def lamp(name: str | float) -> Array:
     """Return a CIE illuminant by name, or by kelvin: Planckian to 4000 K, daylight above."""
     from calibrator.colourimetry import colour_science
@@ -49,6 +51,7 @@ def lamp(name: str | float) -> Array:
     return power / power.max()
 
 
+@cache
 def observer() -> Array:
     """Return the (81, 3) CIE 1931 2° colour matching functions."""
     from calibrator.colourimetry import colour_science

@@ -10,7 +10,7 @@ from typing import Any
 
 import exifread
 
-from calibrator.capture.model import MARK
+from calibrator.files import MARK
 
 logging.getLogger("exifread").setLevel(logging.CRITICAL)
 _SERIALS = ("BodySerialNumber", "CameraSerialNumber", "Tag 0xC62F", "SerialNumber")
@@ -18,7 +18,7 @@ _BALANCE = ("WhiteBalance", "LightSource", "ColorTemperature", "Whitebalance")
 _HEAD = 1 << 20
 
 
-def _exif_blocks(data: bytes) -> Iterator[bytes]:
+def exif_blocks(data: bytes) -> Iterator[bytes]:
     """Yield the parts of a file that exifread understands."""
     if data[4:12] == b"ftypcrx ":  # CR3: each box is a TIFF
         for box in (b"CMT1", b"CMT2"):
@@ -106,7 +106,7 @@ def read_metadata(data: bytes) -> dict[str, Any]:
     tags = _ciff_tags(data) if data[6:14] == b"HEAPCCDR" else {}
     for maker_notes in (False, True):  # they are slow to read, and only older bodies need them
         if not any(name in tags for name in _SERIALS) and (not maker_notes or "Make" in tags):
-            for block in _exif_blocks(data):
+            for block in exif_blocks(data):
                 tags = _tags(block, maker_notes) | tags
     flash, orientation = tags.get("Flash"), tags.get("Orientation")
     balance = [f"{name}={tags[name]}" for name in _BALANCE if name in tags]

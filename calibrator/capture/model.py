@@ -8,8 +8,6 @@ from calibrator.records import CaptureInfo
 
 MAX_PIXELS = 450_000_000
 MIN_SIDE = 16
-MARK = "calibrator-derived"
-"""In the Software tag of every picture that we write."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ def read_bytes(path: Path) -> bytes:
         raise CaptureError(f"cannot be read: {error.strerror}") from error
 
 
-def fingerprint(data: bytes) -> str:
+def fingerprint(data: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 

@@ -13,10 +13,11 @@ from tifffile import TiffFile
 from calibrator.arrays import Array, srgb_decode
 from calibrator.capture import complete
 from calibrator.capture.metadata import read_metadata
-from calibrator.capture.model import MARK, Capture, check_size
+from calibrator.capture.model import Capture, check_size
 from calibrator.capture.pixels import Raster
 from calibrator.colourimetry import D50, D65, SRGB_TO_XYZ, adaptation, rgb_to_xyz
 from calibrator.errors import CaptureError, IncompleteCaptureError
+from calibrator.files import MARK
 from calibrator.records import CaptureInfo
 
 _NO_COLOUR = "the picture is {}; only RGB pictures can be calibrated"

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from calibrator import weights
+from calibrator.errors import SettingsError
 from calibrator.illuminants.network import IlluminantSpec, angular_error, build
 from calibrator.training.loop import Progress, Schedule, fit
 
@@ -26,10 +28,16 @@ def train(
     device: torch.device,
     out: Path,
     progress: Progress,
+    start_from: Path | None = None,
 ) -> None:
     """Minimise the mean angular error on batches of (pictures, hints, true maps, pixel weights)."""
     torch.manual_seed(0)
     model = build(spec)
+    if start_from:
+        tensors, their_spec = weights.load(start_from, "illuminant")
+        if their_spec | {"scales": tuple(their_spec["scales"])} != asdict(spec):
+            raise SettingsError(f"{start_from} is of another shape of network: {their_spec}")
+        model.load_state_dict(tensors)
 
     def loss_of(image: Tensor, hints: Tensor, truth: Tensor, counted: Tensor) -> Tensor:
         light = model(F.interpolate(image, spec.input_size, mode="bilinear"), hints).light

@@ -15,6 +15,7 @@ from calibrator.arrays import log_chroma, srgb_decode
 from calibrator.colourimetry import XYZ_TO_SRGB
 from calibrator.errors import SettingsError
 from calibrator.training.photos import read_backgrounds
+from calibrator.training.tabletops import tabletop
 
 SIZE = 64
 LAMPS: list[str | float] = [2300, 2600, 2856, 3200, 3600, 4000, 4500, 5000, 5500, 6500, 8000, 11000]
@@ -25,7 +26,7 @@ LAMPS += ["FL2", "FL4", "FL11", "FL7", "LED-B1", "LED-B2", "LED-B3", "LED-B4"]
 class Scenes:
     """White-balanced scenes, square-root encoded, and how far each light was from daylight."""
 
-    images: Tensor  # (N, 3, SIZE, SIZE) half
+    images: Tensor  # (N, 4, SIZE, SIZE) half; the fourth is a second lamp's share, or 0 if unknown
     lights: Tensor  # (N, 2) log-chroma; NaN where the light is not known
     shares: Tensor  # (N,) how often each is drawn
 
@@ -61,8 +62,8 @@ def read_cameras(folder: Path) -> Cameras:
     return Cameras(*(torch.tensor(part, dtype=torch.float32) for part in parts))
 
 
-def read_scenes(folder: Path, backgrounds: Path | None, cameras: Cameras) -> Scenes:
-    """Read `.npz` sets of thumbnails, one a camera, and crops of ordinary photos."""
+def read_scenes(folder: Path, backgrounds: Path | None, cameras: Cameras, tabletops: int) -> Scenes:
+    """Read `.npz` sets of thumbnails, one a camera; add crops of photos, and still lifes."""
     images, lights, shares = [], [], []
     for path in sorted(folder.glob("*.npz")):
         with np.load(path) as stored:
@@ -76,17 +77,25 @@ def read_scenes(folder: Path, backgrounds: Path | None, cameras: Cameras) -> Sce
         shares.append(np.where(chroma[:, 0] - chroma[:, 1] > 0.3, 1.5, 1.0))
     if not images:
         raise SettingsError(f"{folder} holds no .npz sets of single-light scenes")
+    rng, real = np.random.default_rng(0), sum(map(len, shares))
+
+    def add(made: list[np.ndarray], share: float) -> None:
+        images.append(np.sqrt(np.maximum(made, 0)).astype("f2"))
+        lights.append(np.full((len(made), 2), np.nan, np.float32))
+        shares.append(np.full(len(made), share * real / len(made)))
+
+    if tabletops:
+        add([tabletop(rng, SIZE).astype("f4") for _ in range(tabletops)], 0.2)
     if backgrounds:
-        rng, crops = np.random.default_rng(0), []
+        crops = []
         for photo in read_backgrounds(backgrounds) * 12:
             side = int(min(photo.shape[:2]) * rng.uniform(0.25, 1))
             top, left = (rng.integers(0, length - side + 1) for length in photo.shape[:2])
             crop = photo[top : top + side, left : left + side]
             linear = srgb_decode(cv2.resize(crop, (SIZE, SIZE), interpolation=cv2.INTER_AREA) / 255)
-            crops.append(np.sqrt(np.maximum(linear @ cameras.srgb_to_typical.numpy().T, 0)))
-        images.append(np.array(crops, "f2"))
-        lights.append(np.full((len(crops), 2), np.nan, np.float32))
-        shares.append(np.full(len(crops), 0.14 * sum(map(len, shares)) / len(crops)))
+            crops.append(linear @ cameras.srgb_to_typical.numpy().T)
+        add(crops, 0.1)
+    images = [np.pad(part, [(0, 0)] * 3 + [(0, 4 - part.shape[3])]) for part in images]
     stacked, *rest = (torch.from_numpy(np.concatenate(part)) for part in (images, lights, shares))
     return Scenes(stacked.permute(0, 3, 1, 2).contiguous(), *rest)
 
@@ -129,9 +138,9 @@ class Relighter:
     def _view(self, images: Tensor) -> Tensor:
         """Crop, turn and mirror, and decode to linear."""
         quarter = self._uniform(0, 4, 1).floor() * self._chance(0.15, 1) * math.pi / 2
-        turn = quarter + 0.15 * self._normal(1) * self._chance(0.5, 1)
-        zoom = 1 - self._uniform(0, 0.55, 1) * self._chance(0.7, 1)
-        zooms = zoom * (1 - self._uniform(0, 0.2, 2))
+        moved = self._chance(0.7, 1)
+        turn = quarter + 0.15 * self._normal(1) * self._chance(0.5, 1) * moved
+        zooms = (1 - self._uniform(0, 0.5, 1) * moved) * (1 - self._uniform(0, 0.2, 2) * moved)
         wide, high = zooms[:, :1] * (2 * self._chance(0.5, 1) - 1), zooms[:, 1:]
         left, top = ((1 - zooms) * self._uniform(-1, 1, 2)).split(1, 1)
         cos, sin = turn.cos(), turn.sin()
@@ -145,7 +154,7 @@ class Relighter:
         shading = (level / level.mean((2, 3), keepdim=True).clamp_min(1e-6)) ** 0.3 * level.mean(
             (2, 3), keepdim=True
         )
-        for cells, chance, start in ((3, 0.12, 0.0), (6, 0.25, 0.9), (8, 0.2, 1.1)):
+        for cells, chance, start in ((3, 0.1, 0.0), (6, 0.18, 0.9), (8, 0.12, 1.1)):
             where = (self._blobs(cells) > start + self._uniform(0, 0.7)) * self._chance(chance)
             paint = (0.55 * self._normal(3, 1, 1) + self._uniform(-0.7, 0.8)).exp()
             scene = torch.lerp(scene, shading * paint, where)
@@ -185,9 +194,10 @@ class Relighter:
         """Return pictures, hints, true maps and the pixels that count."""
         count, cameras = self.batch, self.cameras
         chosen = torch.multinomial(self.scenes.shares, count, replacement=True)
-        scene = self._view(self.scenes.images[chosen].float())
+        scene, rendered_share = self._view(self.scenes.images[chosen].float()).split(3, 1)
+        rendered = (rendered_share.amax((2, 3), keepdim=True) > 0).float()
         valid = (scene.amax(1, keepdim=True) > 0).float()
-        scene = self._props(scene) * valid
+        scene = torch.lerp(self._props(scene), scene, rendered) * valid
         scene = scene / scene.mean((1, 2, 3), keepdim=True).clamp_min(1e-6)
         level = scene.mean(1, keepdim=True)
         scene = scene * (level + 1e-3) ** (self._uniform(-0.1, 0.6) * self._chance(0.4))
@@ -196,8 +206,9 @@ class Relighter:
 
         camera = torch.randint(len(cameras.daylight), (count,), device=self.device)
         lights = self._lights(self.scenes.lights[chosen], camera)
-        second, third = self._chance(0.55), self._chance(0.15)
-        share, extra = self._share(brightness) * second, self._share(brightness) * second * third
+        second, third = self._chance(0.42).maximum(rendered * self._chance(0.6)), self._chance(0.15)
+        share = torch.lerp(self._share(brightness), rendered_share, rendered) * second
+        extra = self._share(brightness) * second * third
         one, two, three = _rgb(lights)[..., None, None].unbind(1)
         light = torch.lerp(torch.lerp(one, two, share), three, extra)
         shading = share * 0.6 * self._normal(1, 1, 1) + self._blobs(3) * self._uniform(0, 0.5)
@@ -210,7 +221,7 @@ class Relighter:
         response = (1 - mixing) * torch.eye(3, device=self.device) + mixing * blend
         unusual = self._chance(0.15, 1).maximum(weak[:, 0]).maximum(strong[:, 0])
         daylight = cameras.daylight[camera] + 0.07 * self._normal(2)
-        daylight = torch.lerp(daylight, 0.3 * self._normal(2), unusual)
+        daylight = torch.lerp(daylight, 0.35 * self._normal(2), unusual)
         response = _rgb(daylight)[..., None] * response
 
         def through(matrix: Tensor, rgb: Tensor) -> Tensor:
@@ -219,7 +230,7 @@ class Relighter:
         image = through(response, through(cameras.from_typical[camera], scene) * light)
         image, truth = image * shading.exp(), through(response, light) + 1e-4
         mean = image.mean((1, 2, 3), keepdim=True)
-        black = 0.015 * self._normal(3, 1, 1) * self._chance(0.35)
+        black = 0.045 * self._uniform(0, 1) ** 2 * self._normal(3, 1, 1) * self._chance(0.4)
         noise = self._normal(3, SIZE, SIZE) * self._uniform(0, 0.12) ** 2
         image = (image + mean * (black + noise)).clamp_min(0) * valid
         counted = valid * (image.mean(1, keepdim=True) / mean.clamp_min(1e-9) * 8).clamp(0.1, 1)

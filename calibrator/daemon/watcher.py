@@ -1,0 +1,234 @@
+"""`watch`: keep a tree up to date as captures come, change and go."""
+
+import heapq
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from calibrator import tasks
+from calibrator.batch import Outcome, analysis_from, outcome, submit_analysis
+from calibrator.capture.names import RENDERED_SUFFIXES
+from calibrator.checks import check
+from calibrator.daemon.arrivals import Arrival, Arrivals
+from calibrator.daemon.outbox import open_outbox
+from calibrator.daemon.pool import Pool, open_pool
+from calibrator.errors import CaptureError, SettingsError
+from calibrator.settings import Settings
+from calibrator.tree import Signature, absolute, open_trees, signature_of
+
+log = logging.getLogger(__name__)
+# How long a file must have rested before it is read, unless its writer is known to be done.
+# Formats whose own bytes show whether they are whole can be tried almost at once.
+_REST_IF_CHECKABLE, _REST = 0.03, 0.4
+_CHECKABLE = (".dng", *RENDERED_SUFFIXES)
+_RETRY_WRITE = 2.0
+_TICK = 0.25
+
+
+@dataclass(slots=True)
+class _Pending:
+    signature: Signature
+    since: float  # when it last changed
+    due: float  # inf once it is queued or running
+
+
+class Watcher:
+    """One thread owns the tree; events, scans and workers only post to its inbox."""
+
+    def __init__(self, folder: str | Path, settings: Settings, out: Path | None = None, *, force: bool = False, stop: threading.Event | None = None) -> None:
+        check(settings)
+        self.folder, self.settings, self._force = absolute(folder), settings, force
+        if not self.folder.is_dir():
+            raise SettingsError(f"{self.folder} is not a folder")
+        ((self.tree, _),) = open_trees([self.folder], settings, out)
+        self._inbox: SimpleQueue[Arrival | tuple[str, _Pending, Future[Any]] | None] = SimpleQueue()
+        self._pending: dict[str, _Pending] = {}
+        self._timers: list[tuple[float, str]] = []
+        self._ready: list[tuple[float, int, str]] = []  # newest first
+        self._running: set[str] = set()
+        self._forced: set[str] = set()
+        self._review: Iterator[str] = iter(())
+        self._unwritten: dict[str, float] = {}
+        self._complained: set[str] = set()
+        self._ledger_state: object = None
+        self._marked = False
+        self._stopping = stop or threading.Event()
+
+    def stop(self) -> None:
+        """Safe from any thread, and from a signal handler."""
+        self._stopping.set()
+        self._inbox.put(None)
+
+    def wake(self) -> None:
+        self._inbox.put(None)
+
+    def _schedule(self, key: str, signature: Signature, since: float, due: float) -> None:
+        self._pending[key] = _Pending(signature, since, due)
+        heapq.heappush(self._timers, (due, key))
+
+    def _notice(self, arrival: Arrival, now: float) -> Iterator[Outcome]:
+        key, tree = arrival.key, self.tree
+        if arrival.output:
+            tree.recheck(key)
+            self._unwritten[key] = now
+            return
+        signature, pending = signature_of(f"{tree.base}/{key}"), self._pending.get(key)
+        if signature is None:
+            self._pending.pop(key, None)
+            with suppress(OSError):
+                tree.forget(key)
+        elif pending and pending.signature == signature and not arrival.closed:
+            return
+        elif tree.needs_analysis(key, signature) or key in self._forced:
+            if key in self._running and pending and pending.signature == signature:
+                return
+            rest = _REST_IF_CHECKABLE if key.lower().endswith(_CHECKABLE) else _REST
+            self._schedule(key, signature, now, now + (0 if arrival.closed else rest))
+        elif tree.is_stale(key):
+            yield from self._publish(key)
+
+    def _dispatch(self, pool: Pool, now: float) -> None:
+        while self._timers and self._timers[0][0] <= now:
+            due, key = heapq.heappop(self._timers)
+            if (pending := self._pending.get(key)) and pending.due == due:
+                pending.due = math.inf
+                heapq.heappush(self._ready, (-pending.since, -pending.signature[1], key))
+        while self._ready and len(self._running) < pool.size:
+            *_, key = heapq.heappop(self._ready)
+            pending = self._pending.get(key)
+            if pending is None or pending.due != math.inf or key in self._running:
+                continue
+            if signature_of(self.tree.base / key) != pending.signature:
+                self._inbox.put(Arrival(key))
+                continue
+            self._running.add(key)
+            future = submit_analysis(pool, self.tree, key, force=key in self._forced)
+            future.add_done_callback(lambda done, key=key, pending=pending: self._inbox.put((key, pending, done)))  # type: ignore[misc]
+
+    def _finish(self, key: str, asked: _Pending, future: "Future[Any]", now: float) -> Iterator[Outcome]:
+        self._running.discard(key)
+        if self._pending.get(key) is not asked or signature_of(self.tree.base / key) != asked.signature:
+            self._pending.pop(key, None)
+            self._inbox.put(Arrival(key))
+            return
+        analysis = analysis_from(future, key)
+        patience = asked.since + self.settings.watch.give_up_seconds
+        if analysis and (analysis.findings.error or analysis.findings.unfinished) and now < patience:
+            # Writes through a memory map or a share may change no time stamp, so try again anyway.
+            self._schedule(key, asked.signature, asked.since, min(patience, 2 * now - asked.since + 0.3))
+            return
+        try:
+            if not self._marked:
+                self.tree.mark()
+                self._marked = True
+            self._adopt_from_above(key)
+            self.tree.accept(key, analysis, asked.signature)
+        except (OSError, CaptureError) as error:
+            self._schedule(key, asked.signature, asked.since, now + _RETRY_WRITE)
+            yield from self._complain(key, error)
+            return
+        del self._pending[key]
+        yield from self._publish(key)
+
+    def _adopt_from_above(self, key: str) -> None:
+        """A folder that was moved in may bring calibrations whose chart frames are gone."""
+        for folder in Path(key).parents[:-1]:
+            self.tree.take_in(self.tree.base / folder)
+
+    def _complain(self, key: str, error: Exception) -> Iterator[Outcome]:
+        if key not in self._complained:
+            self._complained.add(key)
+            yield outcome(self.tree, key, error=error)
+
+    def _publish(self, key: str) -> Iterator[Outcome]:
+        if key not in self.tree.known or key in self._pending:
+            return
+        try:
+            sidecar = self.tree.publish(key, force=key in self._forced)
+        except FileNotFoundError:  # its stored analysis was deleted, or the whole volume is gone
+            del self.tree.known[key]
+        except (OSError, CaptureError) as error:
+            self._unwritten[key] = time.monotonic() + _RETRY_WRITE
+            yield from self._complain(key, error)
+        else:
+            self._complained.discard(key)
+            self._forced.discard(key)
+            if sidecar:
+                yield outcome(self.tree, key, sidecar)
+
+    def _catch_up(self, now: float) -> Iterator[Outcome]:
+        """Bring frames in line with the ledger, a few at a time, so that new captures go first."""
+        tree, ledger = self.tree, self.tree.ledger
+        if ledger.outdated and tree.out.is_dir():
+            with suppress(OSError), ledger.locked():
+                self._marked = False
+        if (state := (ledger.changes, len(ledger.entries))) != self._ledger_state:
+            self._ledger_state = state
+            self._review = iter(sorted(tree.known, key=lambda key: -tree.known[key].frame.when))
+        for key in [key for key, due in self._unwritten.items() if due <= now]:
+            del self._unwritten[key]
+            yield from self._publish(key)
+        for key in self._review:
+            if (known := tree.known.get(key)) and tree.has_new_corners(known):
+                self._inbox.put(Arrival(key, closed=True))
+            elif tree.is_stale(key):
+                yield from self._publish(key)
+            if not self._inbox.empty() or time.monotonic() > now + 0.02:
+                self.wake()
+                break
+
+    def _first_scan(self) -> None:
+        tree, now = self.tree, time.monotonic()
+        keys = [tree.key(path) for path in tree.captures(self.folder)]
+        self._forced = set(keys) if self._force else set()
+        with suppress(OSError):
+            tree.sweep(keys)
+        for key in keys:
+            signature = signature_of(f"{tree.base}/{key}")
+            if signature and (tree.needs_analysis(key, signature) or self._force or tree.known[key].failed):
+                self._schedule(key, signature, now, now + _REST * (time.time() - signature[2] / 1e9 < _REST))
+        with suppress(OSError):
+            for key in tree.orphans(keys):
+                tree.forget(key)
+
+    def outcomes(self, ready: Callable[[], None] = lambda: None) -> Iterator[Outcome]:
+        """Yield what is written until `stop`. `ready` is called once the workers are warm."""
+        arrivals = Arrivals(self.tree, self.folder, self._inbox.put)
+        self.tree.outbox = open_outbox(self.tree.ledger, self.settings.hooks)
+        try:
+            with open_pool(self.settings) as pool:
+                warming = [pool.submit(tasks.warm_up, self.settings) for _ in range(0 if self.settings.scheduler else pool.size)]
+                self._first_scan()
+                self.tree.prepare()
+                for future in warming:
+                    future.result()
+                arrivals.start()
+                ready()
+                while not self._stopping.is_set():
+                    yield from self._step(pool)
+        finally:
+            arrivals.stop()
+            if self.tree.outbox:
+                self.tree.outbox.close(patience=1)
+
+    def _step(self, pool: Pool) -> Iterator[Outcome]:
+        self._dispatch(pool, time.monotonic())
+        if self._inbox.empty():
+            yield from self._catch_up(time.monotonic())
+        wait = min(_TICK, self._timers[0][0] - time.monotonic()) if self._timers else _TICK
+        try:
+            message = self._inbox.get(timeout=max(0, wait))
+        except Empty:
+            return
+        if isinstance(message, Arrival):
+            yield from self._notice(message, time.monotonic())
+        elif message:
+            yield from self._finish(*message, time.monotonic())

@@ -1,0 +1,47 @@
+"""The illuminant map as a flat field, with which RawTherapee corrects the original raw."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from calibrator.arrays import Array
+from calibrator.capture.pixels import field_at
+from calibrator.errors import ExportError
+from calibrator.export.dng import write_dng
+from calibrator.export.exif import kept_tags
+from calibrator.export.job import Job
+from calibrator.files import STATE_FOLDER, replacing
+from calibrator.versions import digest
+
+
+def light_at_centre(job: Job) -> Array:
+    """RawTherapee scales a flat field to 1 at the frame's centre, so that is where the white is."""
+    assert job.local_light is not None
+    return field_at(job.local_light, (1, 1), np.zeros((1, 1)), np.zeros((1, 1)))[0, 0].astype(float)
+
+
+def export(job: Job) -> Path | None:
+    """Write nothing for a frame whose map is not applied."""
+    if (light := job.local_light) is None:
+        return None
+    info, sensor = job.info, job.analysis.findings.sensor
+    if sensor is None:
+        raise ExportError("it is only for mosaic raws")
+    size, period = (info.width, info.height), len(sensor.pattern)
+    x = np.arange(info.width)
+    scaled = light * np.float32(0.9 * (sensor.white - np.max(sensor.black)) / light.max())
+
+    def bands() -> Iterator[Array]:
+        for top in range(0, info.height, 64):
+            y = np.arange(top, min(top + 64, info.height))[:, None]
+            colours, black = (np.array(cell)[y % period, x % period] for cell in (sensor.pattern, sensor.black))
+            rgb = field_at(scaled, size, x, y)
+            yield np.take_along_axis(rgb, colours[..., None], -1)[..., 0] + black + 0.5
+
+    path = job.folder / STATE_FOLDER / f"{job.title} flat {digest(light.tobytes(), size, sensor)[:6]}.dng"
+    if not path.exists():
+        with replacing(path) as temporary:
+            tags = kept_tags(info, orientation=info.orientation)
+            write_dng(temporary, info, sensor, bands(), tags, np.eye(3), job.white)
+    return path

@@ -1,0 +1,84 @@
+"""A calibration as a grade: a curve in, a matrix, a curve out. The four grading formats write it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from calibrator.arrays import Array
+from calibrator.capture.profile import through
+from calibrator.colourimetry import D50, D65, adaptation
+from calibrator.correction.light import maker_matrix
+from calibrator.correction.transform import through_curve
+from calibrator.errors import ExportError
+from calibrator.export.job import Job
+from calibrator.spaces import Space, space
+
+
+@dataclass(frozen=True, eq=False)
+class Grade:
+    title: str
+    source: Space  # with the recovered tone curve in its `decode`
+    matrix: Array
+    target: Space
+    white: Array  # of the light, in the source's linear RGB
+
+    def __call__(self, rgb: Array) -> Array:
+        return self.target.encode(self.source.decode(rgb) @ self.matrix.T)
+
+    @property
+    def description(self) -> str:
+        return f"Input: {self.source.name}. Output: {self.target.name}."
+
+    def write(self, job: Job, suffix: str, make: Callable[["Grade"], str]) -> Path:
+        job.one_white_only("a grading file (see the exr export)")
+        probe = self(np.linspace(0.05, 0.95, 18).reshape(6, 3)).round(5).tolist()
+        return job.profile(self.title, suffix, lambda: make(self), probe)
+
+
+def _own_space(job: Job) -> Space | None:
+    """Return the space of a rendered file's values, if it says what its primaries are."""
+    info, curves = job.info, job.analysis.arrays.get("curves")
+    if info.is_raw or not info.maker_matrices:
+        return None
+    if info.encoding not in ("icc", "linear"):
+        return space(info.encoding)
+    to_xyz = adaptation(D65, D50) @ np.linalg.inv(info.maker_matrices[0].xyz_to_camera)
+    if curves is None:
+        return Space("file RGB linear", to_xyz)
+    knots = np.linspace(0, 1, len(curves))
+    return Space("file RGB", to_xyz, lambda v: through(curves, v), lambda v: np.interp(v, curves[:, 1], knots))
+
+
+def grade_of(job: Job) -> Grade:
+    options, own, info = job.settings.grading, _own_space(job), job.info
+    curves, tone = job.analysis.arrays.get("curves"), job.calibration.tone_curve
+    to_camera = np.eye(3)
+    if options.input not in (None, "camera"):
+        source = space(options.input)
+        if own:
+            to_camera = own.from_xyz @ source.to_xyz
+        elif info.as_shot_white and info.maker_matrices:
+            # A decoder has already applied the as-shot white and the camera's own matrix.
+            decoder = maker_matrix(info.maker_matrices, info.as_shot_white)
+            assert decoder is not None
+            to_camera = np.array(info.as_shot_white)[:, None] * np.linalg.solve(decoder, source.to_xyz)
+        elif info.is_raw:
+            raise ExportError(f"the raw lacks the white or the matrix that lead to {source.name}")
+    elif own:
+        source = own
+    elif curves is not None and info.encoding != "linear":
+        source = Space("file RGB", np.eye(3), lambda v: through(curves, v))
+    else:
+        source = Space("camera RGB linear", np.eye(3))
+    target = space(options.output) if options.output else source if own or options.input not in (None, "camera") else space("acescg")
+    if tone:
+        if not np.allclose(to_camera, np.eye(3), atol=2e-3):
+            raise ExportError(f"this frame is not in {source.name}: name its space with --encoding")
+        plain = source
+        source = Space(plain.name, plain.to_xyz, lambda v: through_curve(plain.decode(v), tone), plain.encode)
+    names = " to ".join(re.sub(r"[^A-Za-z0-9]+", "-", s.name).strip("-") for s in (source, target))
+    matrix = target.from_xyz @ job.matrix / job.white @ to_camera
+    return Grade(f"{job.title} {names}", source, matrix, target, np.linalg.solve(to_camera, job.white))

@@ -1,0 +1,59 @@
+"""TIFF containers with an EXIF directory, which tifffile does not write: pictures, DNGs, DCPs."""
+
+import struct
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
+
+from calibrator import __version__
+from calibrator.arrays import Array
+from calibrator.files import MARK
+
+BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, SRATIONAL = 1, 2, 3, 4, 5, 7, 10
+SOFTWARE = f"{MARK} {__version__}"
+Tags = dict[int, tuple[int | None, Any]]  # code to type and value; None lets Pillow choose
+_STRIP_ROWS = 64
+
+
+def rationals(values: ArrayLike) -> tuple[IFDRational, ...]:
+    fractions = (Fraction(value).limit_denominator(2**30 // int(abs(value) + 1)) for value in np.ravel(values).tolist())
+    return tuple(IFDRational(fraction.numerator, fraction.denominator) for fraction in fractions)
+
+
+def header(tags: Mapping[int, tuple[int | None, Any]], magic: int = 42) -> bytes:
+    directory = ImageFileDirectory_v2(prefix=b"II")
+    for code, (kind, value) in tags.items():
+        if kind:
+            directory.tagtype[code] = kind
+        directory[code] = value.encode() if kind == ASCII else value
+    return struct.pack("<2sHI", b"II", magic, 8) + directory.tobytes(8)
+
+
+def write_picture(path: Path, size: tuple[int, int], samples: int, bands: Iterable[Array], tags: Tags) -> None:
+    """Write uncompressed 16-bit rows as they come, so that no whole picture is held."""
+    width, height = size
+    row_bytes, tops = 2 * width * samples, range(0, height, _STRIP_ROWS)
+    layout: Tags = {
+        254: (LONG, 0),
+        256: (LONG, width),
+        257: (LONG, height),
+        258: (SHORT, (16,) * samples),
+        259: (SHORT, 1),
+        273: (LONG, tuple(top * row_bytes for top in tops)),  # Pillow adds the header's length
+        277: (SHORT, samples),
+        278: (LONG, _STRIP_ROWS),
+        279: (LONG, tuple(min(_STRIP_ROWS, height - top) * row_bytes for top in tops)),
+        282: (RATIONAL, 300),
+        283: (RATIONAL, 300),
+        284: (SHORT, 1),
+        296: (SHORT, 2),
+    }
+    with path.open("wb") as file:
+        file.write(header(tags | layout))
+        for band in bands:
+            file.write(np.ascontiguousarray(band, "<u2").data)

@@ -1,0 +1,57 @@
+"""XMP packets, edited in place so that what other programs stored stays."""
+
+from xml.dom import minidom
+from xml.parsers.expat import ExpatError
+
+from calibrator.errors import ExportError
+from calibrator.export.edits import Document
+
+RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+_BLANK = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/">
+ <rdf:RDF xmlns:rdf="{RDF}">
+  <rdf:Description rdf:about=""/>
+ </rdf:RDF>
+</x:xmpmeta>""".encode()
+
+
+class Xmp(Document):
+    prefix: str
+    namespace: str
+
+    def __init__(self, content: bytes | None) -> None:
+        if content and b"<!DOCTYPE" in content:
+            raise ExportError("the .xmp that is there has a DOCTYPE, which XMP forbids")
+        try:
+            self.document = minidom.parseString(content or _BLANK)  # noqa: S318
+            (packet,) = self.document.getElementsByTagNameNS(RDF, "RDF")
+            self.descriptions = self.children(packet, RDF, "Description")
+            self.descriptions[0].setAttribute(f"xmlns:{self.prefix}", self.namespace)
+        except (ExpatError, ValueError, IndexError) as error:
+            raise ExportError("the .xmp that is there is not readable XMP, and is left alone") from error
+
+    @staticmethod
+    def children(parent: minidom.Element, namespace: str, name: str) -> list[minidom.Element]:
+        elements = [node for node in parent.childNodes if isinstance(node, minidom.Element)]
+        return [node for node in elements if (node.namespaceURI, node.localName) == (namespace, name)]
+
+    def get(self, name: str, owner: minidom.Element | None = None) -> str | None:
+        """A simple property may be an attribute or an element."""
+        for parent in [owner] if owner else self.descriptions:
+            if parent.hasAttributeNS(self.namespace, name):
+                return parent.getAttributeNS(self.namespace, name)
+            for element in self.children(parent, self.namespace, name):
+                return "".join(getattr(node, "data", "") for node in element.childNodes)
+        return None
+
+    def set(self, name: str, value: str | None, owner: minidom.Element | None = None) -> None:
+        parents = [owner] if owner else self.descriptions
+        for parent in parents:
+            if parent.hasAttributeNS(self.namespace, name) and (value is None or parent is not parents[0]):
+                parent.removeAttributeNS(self.namespace, name)
+            for element in self.children(parent, self.namespace, name):
+                parent.removeChild(element)
+        if value is not None:
+            parents[0].setAttributeNS(self.namespace, f"{self.prefix}:{name}", value)
+
+    def content(self) -> bytes:
+        return self.document.toxml("UTF-8") + b"\n"

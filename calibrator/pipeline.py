@@ -1,0 +1,133 @@
+"""Analyse: the costly step. Files in, plain data out, no state, so that it runs on any worker."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+
+import cv2
+import numpy as np
+
+from calibrator.analysis import Analysis, Findings, Sensor
+from calibrator.arrays import Array, angle_between
+from calibrator.capture.model import Capture
+from calibrator.capture.pixels import Mosaic, Raster
+from calibrator.capture.reader import decode, fingerprint, read_bytes
+from calibrator.charts.detector import detect
+from calibrator.charts.pose import Detection, Pyramid
+from calibrator.correction.light import daylight_white
+from calibrator.correction.measure import measure, rounded, settle_encoding
+from calibrator.errors import CaptureError
+from calibrator.illuminants import anchoring, estimate
+from calibrator.networks import Networks
+from calibrator.records import CaptureInfo, Chart, Corners, Measurement, Spot
+from calibrator.settings import GivenChart, Settings
+
+PREVIEW_SIDE = 480
+_RANK = {"pass": 0, "warn": 1, "fail": 2}
+
+
+def find_charts(
+    capture: Capture, path: PurePath, settings: Settings, networks: Networks
+) -> tuple[Capture, Pyramid, list[Detection]]:
+    """Return the capture, perhaps with another encoding, its pyramid and its charts."""
+    pyramid = Pyramid(capture.pixels, settings.detection.search_size)
+    charts = detect(pyramid, path, settings.detection, networks)
+    settled = settle_encoding(capture, charts)
+    if settled is not capture:
+        pyramid = Pyramid(settled.pixels, settings.detection.search_size)
+    return settled, pyramid, charts
+
+
+def light_of(info: CaptureInfo, picture: Array, settings: Settings, networks: Networks) -> Array:
+    daylight = daylight_white(info.maker_matrices) if info.is_raw else None
+    light = estimate.estimate_map(picture, settings.illuminant.method, daylight, networks)
+    return estimate.resized_map(light, estimate.map_shape((info.width, info.height)))
+
+
+def estimate_light(capture: Capture, settings: Settings, networks: Networks) -> Array:
+    """Return the map from the picture alone."""
+    picture = estimate.working_picture(Pyramid(capture.pixels, 2 * estimate.WORKING_SIZE))
+    return light_of(capture.info, picture, settings, networks)
+
+
+def _spot(chart: Chart, info: CaptureInfo) -> Spot:
+    assert chart.calibration
+    corners = (np.array(chart.corner_patch_centres) + 0.5) / (info.width, info.height)
+    centre, extent = rounded(corners.mean(0)), rounded(np.ptp(corners, axis=0))
+    return Spot(centre=centre, extent=extent, white=chart.calibration.white)
+
+
+def _measurement(charts: list[Chart], info: CaptureInfo, thumbnail: Array, networks: Networks) -> Measurement:
+    """Say what a frame's charts amount to; the best one gives the white and the matrix."""
+
+    def merit(chart: Chart) -> tuple[int, float]:
+        fit = chart.calibration and chart.calibration.delta_e
+        return _RANK[chart.verdict], fit.mean if fit else np.inf
+
+    best, *others = sorted(charts, key=merit)
+    if best.verdict == "fail" or best.calibration is None:
+        return Measurement(verdict="fail", reasons=best.reasons)
+    spots = [_spot(best, info)]
+    for chart in others:
+        # A misprinted chart, or a tone curve fitted apart, would pass for a second light.
+        if chart.verdict != "fail" and chart.calibration and not any(r.code == "poor_fit" for r in chart.reasons):
+            spot = _spot(chart, info)
+            curved = best.calibration.tone_curve or chart.calibration.tone_curve
+            if not curved or angle_between(spot.white, spots[0].white) > 2 * anchoring.TWO_LIGHTS:
+                spots.append(spot)
+    field = anchoring.measured_field(thumbnail, spots, networks)
+    return Measurement(verdict=best.verdict, reasons=best.reasons, calibration=best.calibration, spots=tuple(spots), field=field)
+
+
+def _preview(pyramid: Pyramid) -> dict[str, Array]:
+    view = next((v for v in pyramid.levels[::-1] if max(v.rgb.shape) >= PREVIEW_SIDE), pyramid.levels[0])
+    scale = min(1, PREVIEW_SIDE / max(view.rgb.shape))
+    rgb = cv2.resize(view.rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_LINEAR)
+    top = np.maximum(np.quantile(rgb[::4, ::4], 0.999, axis=(0, 1)), 1e-6).astype("f4")
+    encoded = cv2.convertScaleAbs(cv2.sqrt(np.maximum(cv2.transform(rgb, np.diag(1 / top)), 0)), alpha=255)
+    return {"preview": cv2.imencode(".jpg", encoded, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], "preview_scale": top}
+
+
+def analyse(capture: Capture, path: PurePath, settings: Settings, networks: Networks) -> Analysis:
+    capture, pyramid, found = find_charts(capture, path, settings, networks)
+    info, pixels = capture.info, capture.pixels
+    charts = [measure(capture, chart, settings) for chart in found]
+    picture = estimate.working_picture(pyramid)
+    thumbnail = estimate.shrunk(picture, estimate.THUMBNAIL_SIZE)
+    light = light_of(info, picture, settings, networks)
+    arrays = {"light": light, "thumbnail": thumbnail, **_preview(pyramid)}
+    sensor = None
+    if isinstance(pixels, Mosaic):
+        sensor = Sensor(pattern=pixels.pattern.tolist(), black=pixels.black.tolist(), white=pixels.white)
+    elif isinstance(pixels, Raster) and pixels.table is not None and not info.is_raw:
+        arrays["curves"] = pixels.table[:: 1 if len(pixels.table) == 256 else 51]  # 51 divides 65535
+    findings = Findings(
+        capture=info,
+        unfinished=capture.maybe_unfinished,
+        charts=tuple(charts),
+        measurement=_measurement(charts, info, thumbnail, networks) if charts else None,
+        estimate=rounded(estimate.mean_light(light)),
+        sensor=sensor,
+    )
+    return Analysis(findings, arrays)
+
+
+def analyse_file(
+    path: Path, settings: Settings, clicked: Mapping[str, Corners], known: str | None, networks: Networks
+) -> Analysis | None:
+    """Return None if the file's fingerprint is `known`. `clicked` corners are by fingerprint."""
+    try:
+        data = read_bytes(path)
+        if known and fingerprint(data) == known:
+            return None
+        capture = decode(data, path.name, settings)
+        del data
+        if capture.info.derived:
+            return Analysis(Findings(capture=capture.info))
+        if corners := clicked.get(capture.info.fingerprint):
+            given = (GivenChart(corners=corners, files=path.name),)
+            detection = settings.detection.model_copy(update={"given": given})
+            settings = settings.model_copy(update={"detection": detection})
+        analysis = analyse(capture, path, settings, networks)
+    except CaptureError as error:
+        return Analysis.failed(path.name, error)
+    return Analysis(analysis.findings.but(clicked=corners), analysis.arrays)

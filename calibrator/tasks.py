@@ -1,0 +1,49 @@
+"""What workers are asked to do. This module is light, so that the asker need not import their work."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calibrator.analysis import Analysis
+from calibrator.records import Corners, FoundChart
+from calibrator.settings import Settings
+
+if TYPE_CHECKING:
+    from calibrator.arrays import Array
+    from calibrator.networks import Networks
+
+
+def analyse(path: Path, settings: Settings, clicked: Mapping[str, Corners], known: str | None, networks: "Networks") -> Analysis | None:
+    from calibrator.pipeline import analyse_file
+
+    return analyse_file(path, settings, clicked, known, networks)
+
+
+def detect(path: Path, settings: Settings, overlay: bool, networks: "Networks") -> tuple[list[FoundChart], bytes | None]:
+    """Return a file's charts and, if asked, a JPEG that shows them."""
+    from calibrator.capture.reader import read_capture
+    from calibrator.charts.overlay import overlay_jpeg
+    from calibrator.correction.measure import found
+    from calibrator.pipeline import find_charts
+
+    _, pyramid, charts = find_charts(read_capture(path, settings), path, settings, networks)
+    return list(map(found, charts)), overlay_jpeg(pyramid, charts) if overlay else None
+
+
+def estimate(path: Path, settings: Settings, networks: "Networks") -> "Array":
+    from calibrator.capture.reader import read_capture
+    from calibrator.pipeline import estimate_light
+
+    return estimate_light(read_capture(path, settings), settings, networks)
+
+
+def warm_up(settings: Settings, networks: "Networks") -> None:
+    """Do once, on a made-up frame, all that the first capture would otherwise wait for."""
+    from calibrator import pipeline
+    from calibrator.capture import raw, reader  # noqa: F401
+    from calibrator.capture.rendered import from_samples
+    from calibrator.charts.drawing import drawn
+    from calibrator.charts.layout import layouts
+
+    plain = Settings(reference=settings.reference, fit=settings.fit)
+    pipeline.analyse(from_samples(drawn(layouts()["classic"], 24)), Path("warm-up"), plain, networks)
