@@ -1,6 +1,7 @@
 """`run`: analyse what has changed, then resolve and export what is out of date."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
@@ -70,6 +71,16 @@ def completed(pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             yield running.pop(future), future
+
+
+def in_order(pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"]) -> Iterator["Future[Any]"]:
+    """Yield tasks in the order of their items, with only a few submitted ahead."""
+    ahead: deque[Future[Any]] = deque()
+    for item in items:
+        ahead.append(submit(item))
+        if len(ahead) > 2 * pool.size:
+            yield ahead.popleft()
+    yield from ahead
 
 
 def submit_analysis(pool: Pool, tree: Tree, key: str, *, force: bool = False) -> "Future[Any]":

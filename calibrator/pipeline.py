@@ -56,7 +56,7 @@ def _spot(chart: Chart, info: CaptureInfo) -> Spot:
     return Spot(centre=centre, extent=extent, white=chart.calibration.white)
 
 
-def _measurement(charts: list[Chart], info: CaptureInfo, thumbnail: Array, networks: Networks) -> Measurement:
+def summarise(charts: list[Chart], info: CaptureInfo, thumbnail: Array, networks: Networks) -> Measurement:
     """Say what a frame's charts amount to; the best one gives the white and the matrix."""
 
     def merit(chart: Chart) -> tuple[int, float]:
@@ -104,7 +104,7 @@ def analyse(capture: Capture, path: PurePath, settings: Settings, networks: Netw
         capture=info,
         unfinished=capture.maybe_unfinished,
         charts=tuple(charts),
-        measurement=_measurement(charts, info, thumbnail, networks) if charts else None,
+        measurement=summarise(charts, info, thumbnail, networks) if charts else None,
         estimate=rounded(estimate.mean_light(light)),
         sensor=sensor,
     )

@@ -9,7 +9,6 @@ from calibrator.records import Corners, FoundChart
 from calibrator.settings import Settings
 
 if TYPE_CHECKING:
-    from calibrator.arrays import Array
     from calibrator.networks import Networks
 
 
@@ -30,11 +29,13 @@ def detect(path: Path, settings: Settings, overlay: bool, networks: "Networks") 
     return list(map(found, charts)), overlay_jpeg(pyramid, charts) if overlay else None
 
 
-def estimate(path: Path, settings: Settings, networks: "Networks") -> "Array":
+def estimate(path: Path, settings: Settings, networks: "Networks") -> bytes:
+    """Return a file's map as a TIFF."""
     from calibrator.capture.reader import read_capture
+    from calibrator.export.tiff import map_bytes
     from calibrator.pipeline import estimate_light
 
-    return estimate_light(read_capture(path, settings), settings, networks)
+    return map_bytes(estimate_light(read_capture(path, settings), settings, networks))
 
 
 def warm_up(settings: Settings, networks: "Networks") -> None:

@@ -20,6 +20,7 @@ from calibrator.ledger import Ledger, entry_name, read_kept, stored_generation
 from calibrator.records import Sidecar
 from calibrator.settings import Settings
 from calibrator.shoot import Choice, Entry, Frame, Shoot
+from calibrator.validation import validate
 from calibrator.versions import Versions, digest
 
 if TYPE_CHECKING:
@@ -98,17 +99,25 @@ class Tree:
     def sidecar_path(self, key: str) -> str:
         return f"{self.out}/{key}{SIDECAR_SUFFIX}"
 
-    def _state_path(self, key: str, ending: str) -> str:
+    def state_path(self, key: str, ending: str) -> str:
         folder, name = posixpath.split(key)
         return f"{self.out}/{folder}/{STATE_FOLDER}/{name}{ending}"
 
     def mark(self) -> None:
         """Make this a tree's root, which later calls on any part of it will find."""
-        content = json.dumps({"format_version": 1} | ({"captures": str(self.base)} if self.out != self.base else {}))
+        # Hooks may hold secrets, and the rest of what is left out belongs to one call.
+        settings = self.settings.model_dump(mode="json", exclude_unset=True, exclude={"hooks", "scheduler", "device", "jobs"})
+        elsewhere = {"captures": str(self.base)} if self.out != self.base else {}
+        content = json.dumps({"format_version": 1, "settings": settings} | elsewhere)
         marker = self.ledger.folder / _MARKER
         if not marker.is_file() or marker.read_text() != content:
             with self.ledger.locked():
                 write_atomic(marker, content)
+
+    def last_settings(self) -> Settings | None:
+        """Return the settings with which the whole tree was last run or watched."""
+        marker = self.ledger.folder / _MARKER
+        return validate(Settings, json.loads(marker.read_bytes())["settings"], marker) if marker.is_file() else None
 
     def captures(self, folder: Path, on_error: Callable[[OSError], None] | None = None, *, adopt: bool = True) -> Iterator[Path]:
         skip = self.out if self.out != self.base else None
@@ -154,10 +163,10 @@ class Tree:
         )
         return self.known[key]
 
-    def recall(self, key: str) -> Known | None:
+    def recall(self, key: str, *, any_version: bool = False) -> Known | None:
         """Load what was stored about a capture, if that still holds for these settings."""
-        summary = read_summary(self._state_path(key, ".analysis"))
-        if summary is None or summary.get("version") != self.versions.analysis:
+        summary = read_summary(self.state_path(key, ".analysis"))
+        if summary is None or not (any_version or summary["version"] == self.versions.analysis):
             return None
         if summary["charts"] and entry_name(readable(key), summary["fingerprint"]) not in self.ledger.entries:
             return None
@@ -198,7 +207,7 @@ class Tree:
             self.known[key] = replace(known, published=self._published(key))
 
     def analysis(self, key: str) -> Analysis:
-        return self._unsaved.get(key) or Analysis.load(Path(self._state_path(key, ".analysis")))
+        return self._unsaved.get(key) or Analysis.load(Path(self.state_path(key, ".analysis")))
 
     def sidecar(self, key: str) -> Sidecar:
         return Sidecar.model_validate_json(Path(self.sidecar_path(key)).read_bytes())
@@ -207,7 +216,7 @@ class Tree:
         if not os.path.lexists(path := self.sidecar_path(key)):
             return
         stored = self._stored_sidecar(key)
-        if stored is None and not os.path.exists(self._state_path(key, ".analysis")) and os.path.getsize(path):
+        if stored is None and not os.path.exists(self.state_path(key, ".analysis")) and os.path.getsize(path):
             raise CaptureError(f"{Path(path).name} was not written by calibrator, and is left alone")
         if stored and stored.get("format_version") != 1:
             raise CaptureError(f"{Path(path).name} is from a newer calibrator, and is left alone")
@@ -234,7 +243,7 @@ class Tree:
             try:
                 self._enter(frame, analysis)
                 if self.ledger.writable:
-                    analysis.save(Path(self._state_path(key, ".analysis")), summary)
+                    analysis.save(Path(self.state_path(key, ".analysis")), summary)
                 else:
                     self._unsaved[key] = analysis
             except OSError:
@@ -303,7 +312,7 @@ class Tree:
     def forget(self, key: str) -> None:
         """A capture is gone. What we made beside it goes too; its calibration stays."""
         self.known.pop(key, None)
-        if self.out != self.base or not os.path.exists(self._state_path(key, ".analysis")):
+        if self.out != self.base or not os.path.exists(self.state_path(key, ".analysis")):
             return
         from calibrator.export.outputs import withdraw
 
@@ -314,7 +323,7 @@ class Tree:
             if self._stored_sidecar(key):
                 os.unlink(self.sidecar_path(key))
             for ending in (".illuminant.tif", ".gain.exr", ".analysis"):
-                Path(self._state_path(key, ending)).unlink(missing_ok=True)
+                Path(self.state_path(key, ending)).unlink(missing_ok=True)
 
     def orphans(self, keys: Sequence[str]) -> list[str]:
         """Return the stored captures, in the folders of `keys`, that are not among them."""

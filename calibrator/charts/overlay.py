@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from calibrator.arrays import Array, project, srgb_encode
-from calibrator.files import MARK
 from calibrator.charts.pose import Detection, Pyramid
 from calibrator.correction.sampling import sampled_squares
+from calibrator.files import MARK
 
 
 def overlay_jpeg(pyramid: Pyramid, charts: list[Detection]) -> bytes:

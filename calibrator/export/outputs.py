@@ -1,27 +1,17 @@
 """Write everything for one capture: the map, each export, and the JSON sidecar last."""
 
-import io
 import json
 from importlib import import_module
 from pathlib import Path
 
-import tifffile
-
 from calibrator import export
-from calibrator.arrays import Array
 from calibrator.capture.names import readable
 from calibrator.errors import ExportError
 from calibrator.export import edits
 from calibrator.export.job import Job
-from calibrator.export.tiff import SOFTWARE
+from calibrator.export.tiff import map_bytes
 from calibrator.files import STATE_FOLDER, write_atomic
 from calibrator.records import Sidecar
-
-
-def map_bytes(light: Array) -> bytes:
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, light.astype("f4"), photometric="rgb", software=SOFTWARE, metadata=None)
-    return buffer.getvalue()
 
 
 def _wanted(job: Job) -> list[str]:

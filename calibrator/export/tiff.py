@@ -1,5 +1,6 @@
 """TIFF containers with an EXIF directory, which tifffile does not write: pictures, DNGs, DCPs."""
 
+import io
 import struct
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 from numpy.typing import ArrayLike
 from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
 
@@ -57,3 +59,9 @@ def write_picture(path: Path, size: tuple[int, int], samples: int, bands: Iterab
         file.write(header(tags | layout))
         for band in bands:
             file.write(np.ascontiguousarray(band, "<u2").data)
+
+
+def map_bytes(light: Array) -> bytes:
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, light.astype("f4"), photometric="rgb", software=SOFTWARE, metadata=None)
+    return buffer.getvalue()

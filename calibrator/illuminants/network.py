@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from calibrator.errors import SettingsError
+
 HINTS = 8
 """What is known beside the picture, in log-chroma: a flag and the camera's daylight white (3),
 then a flag and two measured lights, the bluer first (5). Zeros mean that nothing is known."""
@@ -28,6 +30,11 @@ class IlluminantSpec:
     layers: int = 8  # convolutions on the way down each U-Net, which has four levels
     attention: bool = True  # False averages the branches
     relative: bool = False  # see `RelativeInput`
+
+    def __post_init__(self) -> None:
+        largest = self.input_size // (2 if self.relative else 1)
+        if not self.scales or any(scale % 8 or largest % scale for scale in self.scales):
+            raise SettingsError(f"each scale must be a multiple of 8 that divides {largest}")
 
 
 class Estimate(NamedTuple):

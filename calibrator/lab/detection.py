@@ -19,7 +19,9 @@ from calibrator.charts.layout import layouts
 from calibrator.charts.pose import Pose, Pyramid
 from calibrator.errors import SettingsError
 from calibrator.networks import local_networks
+from calibrator.render import encoded
 from calibrator.settings import Settings
+from calibrator.spaces import space
 
 HIT = 0.35  # of a pitch, at each of the four corner patches
 DEGRADATIONS = ("shrunk", "blurred", "dark", "camera-rgb")
@@ -31,6 +33,11 @@ class Labelled:
     pixels: Pixels
     charts: list[Array]  # the (4, 2) corner patch centres of each Classic
     ignore: list[Array] = field(default_factory=list)
+
+
+def as_stored(name: str, linear: Array, charts: list[Array]) -> Labelled:
+    """Label a picture as an 8-bit sRGB file would hold it."""
+    return Labelled(name, from_samples(encoded(linear, space("srgb"), "u1")).pixels, charts)
 
 
 def classic_pose(corners: Array) -> Pose:

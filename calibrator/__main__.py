@@ -1,0 +1,3 @@
+from calibrator.cli.main import entry
+
+entry()

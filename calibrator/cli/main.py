@@ -1,0 +1,59 @@
+"""The entry point, and the one place where errors become messages and exit statuses."""
+
+import logging
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from calibrator.cli.parser import SETTING_PREFIX, build_parser
+from calibrator.errors import CalibratorError, SettingsError
+
+if TYPE_CHECKING:
+    from calibrator.settings import Settings
+
+
+def _settings(arguments: Namespace) -> "Settings":
+    from calibrator.settings import load_settings
+
+    overrides: dict[str, Any] = {}
+    for name, value in vars(arguments).items():
+        if name.startswith(SETTING_PREFIX) and value is not None:
+            *sections, key = name.removeprefix(SETTING_PREFIX).split(".")
+            place = overrides
+            for section in sections:
+                place = place.setdefault(section, {})
+            place[key] = value
+    given, paths = overrides.get("detection", {}).get("given"), getattr(arguments, "paths", [])
+    if given and len(paths) == 1 and paths[0].is_file():
+        given["files"] = paths[0].name  # corners for one file hold whatever its colours say
+    return load_settings(arguments.config, **overrides)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    logging.basicConfig(format="calibrator: %(message)s")
+    logging.getLogger("calibrator").setLevel(logging.DEBUG if arguments.debug else logging.WARNING)
+    module, function = arguments.handler.split(":")
+    try:
+        return getattr(import_module(f"calibrator.cli.{module}"), function)(arguments, _settings(arguments))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 1
+    except Exception as error:
+        if arguments.debug:
+            raise
+        expected = isinstance(error, CalibratorError | OSError)
+        print(f"calibrator: {error if expected else f'internal error: {error!r}; --debug shows where'}", file=sys.stderr)
+        return 2 if isinstance(error, SettingsError) else 1
+
+
+def entry() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Our matrices are tiny, and BLAS threads that spin would take cores from the workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(main())

@@ -1,0 +1,113 @@
+"""Scoring the fit on surfaces that are not on the chart, with simulated raws."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from calibrator import simulate, spectra
+from calibrator.arrays import Array, angle_between
+from calibrator.colourimetry import delta_e
+from calibrator.correction.solver import Target, solve
+from calibrator.correction.transform import balanced_to, matrix_of
+from calibrator.networks import local_networks
+from calibrator.pipeline import analyse_file
+from calibrator.records import Calibration, Chart
+from calibrator.settings import Settings
+from calibrator.simulate import Camera, Lamp, Scene
+from calibrator.tables import to_csv
+
+LAMPS: tuple[Lamp, ...] = ("A", "D50", "D65", "FL11", "LED-B3")
+Rival = Callable[[Array, Array], Callable[[Array], Array]]
+"""From a chart's camera RGB and true XYZ to a function from camera RGB to XYZ."""
+
+
+def read_spectral(folder: Path, count: int) -> tuple[list[Camera], Array]:
+    """Return `count` cameras, spread evenly over those in the folder, and the test surfaces."""
+    cameras = [Camera(name, curves) for name, curves in spectra.read_cameras(folder).items()]
+    chosen = np.unique(np.linspace(0, len(cameras) - 1, count).round().astype(int))
+    return [cameras[index] for index in chosen], spectra.read_rawtoaces(folder / "reflectances_190.json")
+
+
+def best_error(rgb: Array, xyz: Array) -> float:
+    """Return the mean ΔE00 of the best 3×3 there is, fitted to the scored surfaces themselves."""
+    target, start = Target(xyz), np.linalg.lstsq(rgb, xyz, rcond=None)[0].reshape(1, 9)
+    best = solve(
+        lambda p: target.residuals(rgb @ p.reshape(*p.shape[:-1], 3, 3)),
+        lambda p: p[..., :0],
+        start,
+        np.ones((1, len(rgb))),
+        lambda errors: 1 / (errors + 0.02),
+        30,
+    )
+    return float(delta_e(rgb @ best.reshape(3, 3), xyz).mean())
+
+
+def error_of(calibration: Calibration, rgb: Array, xyz: Array) -> float:
+    """Score a calibration on surfaces, with a perfect white's green at 1."""
+    level = 2 ** (calibration.exposure_offset or 0)
+    seen = balanced_to(np.eye(3), (level * rgb / calibration.white).astype("f4")[None], calibration)[0]
+    return float(delta_e(seen / level, xyz).mean())
+
+
+def chart_scene(rng: np.random.Generator, rough: bool) -> tuple[Scene, Array]:
+    """Return a chart on grey, and each pixel's chart coordinates."""
+    corners = simulate.corners_at((300, 200), rng.uniform(44, 54), rng.uniform(-8, 8))
+    scene = Scene((600, 400)).add_chart(corners)
+    places = scene.on_chart(corners)
+    if rough:
+        turn = rng.uniform(0, 2 * np.pi)
+        direction = np.array([np.cos(turn), np.sin(turn)])
+        along = (places - (2.5, 1.5)) @ direction / (np.abs(direction) @ (5, 3)) + 0.5
+        scene.shading *= np.clip(1 - rng.uniform(0.15, 0.4) * along, 0.2, 1.1)
+        glaring = (np.abs(places - (rng.integers(6), rng.integers(4))) < 0.5).all(-1)
+        scene.veil += rng.uniform(0.005, 0.02) + glaring * rng.uniform(0.04, 0.2)
+    return scene, places
+
+
+@contextmanager
+def true_reference(settings: Settings) -> Iterator[tuple[Path, Settings]]:
+    """Yield a scratch folder, and settings whose reference is the simulated chart's own colours."""
+    with tempfile.TemporaryDirectory() as scratch:
+        reference = Path(scratch, "reference.csv")
+        rows = (100 * simulate.true_xyz(simulate.chart_spectra())).tolist()
+        reference.write_text(to_csv([("X", "Y", "Z"), *rows]), "utf-8")
+        yield Path(scratch), settings.model_copy(update={"reference": str(reference)})
+
+
+def chart_in(path: Path, settings: Settings) -> Chart | None:
+    analysis = analyse_file(path, settings, {}, None, local_networks(settings))
+    return analysis.findings.charts[0] if analysis and analysis.findings.charts else None
+
+
+def score_colour(cameras: Sequence[Camera], surfaces: Array, settings: Settings, rivals: Mapping[str, Rival] = {}, seed: int = 0) -> list[dict[str, str | float]]:
+    rng, xyz, rows = np.random.default_rng(seed), simulate.true_xyz(surfaces), []
+    chart_xyz = simulate.true_xyz(simulate.chart_spectra())
+    richer = settings.fit.model if settings.fit.model != "linear" else "root-polynomial"
+    settings = settings.model_copy(update={"fit": settings.fit.model_copy(update={"model": richer})})
+    with true_reference(settings) as (scratch, settings):
+        for condition in ("clean", "rough"):
+            errors: dict[str, list[float]] = defaultdict(list)
+            verdicts: Counter[str] = Counter()
+            for camera in cameras:
+                for lamp in LAMPS:
+                    white, rgb = camera.white(lamp), camera.sees(surfaces, lamp)
+                    frame = chart_scene(rng, condition == "rough")[0].seen_by(camera, lamp)
+                    counts = simulate.expose(frame, 0.65 / white.max(), int(rng.integers(2**31)))
+                    chart = chart_in(simulate.write_raw(scratch / "chart.dng", counts, camera), settings)
+                    verdicts[chart.verdict if chart else "missed"] += 1
+                    if chart is None or (fitted := chart.calibration) is None:
+                        continue
+                    errors["best 3×3"].append(best_error(rgb, xyz))
+                    errors["3×3"].append(float(delta_e(rgb / fitted.white @ matrix_of(fitted).T, xyz).mean()))
+                    errors[richer].append(error_of(fitted, rgb, xyz))
+                    errors["white, degrees"].append(float(angle_between(fitted.white, white)))
+                    for name, rival in rivals.items():
+                        correct = rival(np.array([patch.rgb for patch in chart.patches]), chart_xyz)
+                        errors[name].append(float(delta_e(correct(rgb) / correct(white[None])[0, 1], xyz).mean()))
+            figures = {name: float(np.mean(values)) for name, values in errors.items()}
+            rows.append({"condition": condition, **figures, **{v: verdicts[v] for v in ("pass", "warn", "fail", "missed")}})
+    return rows
