@@ -13,8 +13,30 @@ if TYPE_CHECKING:
     from calibrator.settings import Settings, load_settings
 
 __version__ = "0.1.0"
-__all__ = ["CalibratorError", "CaptureError", "Outcome", "Result", "Settings", "SettingsError", "Sidecar", "apply", "calibrate", "correct", "detect", "estimate", "load_settings", "run", "watch"]
-_HOMES = {"Outcome": "batch", "Result": "resolve", "Sidecar": "records", "Settings": "settings", "load_settings": "settings"}
+__all__ = [
+    "CalibratorError",
+    "CaptureError",
+    "Outcome",
+    "Result",
+    "Settings",
+    "SettingsError",
+    "Sidecar",
+    "apply",
+    "calibrate",
+    "correct",
+    "detect",
+    "estimate",
+    "load_settings",
+    "run",
+    "watch",
+]
+_HOMES = {
+    "Outcome": "batch",
+    "Result": "resolve",
+    "Sidecar": "records",
+    "Settings": "settings",
+    "load_settings": "settings",
+}
 
 
 def __getattr__(name: str) -> Any:

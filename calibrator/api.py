@@ -39,7 +39,9 @@ def _settings(settings: Config) -> Settings:
 def _open(source: Source, settings: Settings) -> tuple[Capture, Path]:
     if isinstance(source, np.ndarray):
         mark = fingerprint(np.ascontiguousarray(source).data.cast("B") if source.size else b"")
-        return from_samples(source, settings.encoding, {"file": "array", "fingerprint": mark}), Path("array")
+        return from_samples(
+            source, settings.encoding, {"file": "array", "fingerprint": mark}
+        ), Path("array")
     return read_capture(absolute(source), settings), absolute(source)
 
 
@@ -55,12 +57,20 @@ def _resolved(source: Source, settings: Settings, using: Result | None) -> tuple
         if using.entry is None:
             raise CaptureError("the result given as `using` has no measured calibration")
         if not may_share(using.entry.capture.camera, capture.info.camera):
-            raise CaptureError("the result given as `using` is from another camera, or another kind of file")
+            raise CaptureError(
+                "the result given as `using` is from another camera, or another kind of file"
+            )
         result = Resolver(settings)(analysis, Choice(using.entry, "kept"))
     elif isinstance(source, np.ndarray):
         choice = Choice()
         if findings.measurement and findings.measurement.calibration:
-            entry = Entry(source="array", when=0, capture=findings.capture, measurement=findings.measurement, estimate=findings.estimate)
+            entry = Entry(
+                source="array",
+                when=0,
+                capture=findings.capture,
+                measurement=findings.measurement,
+                estimate=findings.estimate,
+            )
             choice = Choice(entry, "own")
         result = Resolver(settings)(analysis, choice)
     else:
@@ -79,7 +89,9 @@ def calibrate(source: Source, settings: Config = None, *, using: Result | None =
     return _resolved(source, _settings(settings), using)[1]
 
 
-def correct(source: Source, settings: Config = None, *, using: Result | None = None, space: str = "srgb") -> Array:
+def correct(
+    source: Source, settings: Config = None, *, using: Result | None = None, space: str = "srgb"
+) -> Array:
     """Return the corrected picture: upright, float32, encoded as `space` says."""
     settings, target = _settings(settings), named_space(space)
     capture, result = _resolved(source, settings, using)
@@ -90,7 +102,12 @@ def correct(source: Source, settings: Config = None, *, using: Result | None = N
 def detect(source: Source, settings: Config = None) -> list[FoundChart]:
     """Return the charts in a file or an array, the surest first."""
     settings = _settings(settings)
-    return list(map(found, pipeline.find_charts(*_open(source, settings), settings, local_networks(settings))[2]))
+    return list(
+        map(
+            found,
+            pipeline.find_charts(*_open(source, settings), settings, local_networks(settings))[2],
+        )
+    )
 
 
 def estimate(source: Source, settings: Config = None) -> Array:
@@ -99,20 +116,49 @@ def estimate(source: Source, settings: Config = None) -> Array:
     return pipeline.estimate_light(_open(source, settings)[0], settings, local_networks(settings))
 
 
-def run(paths: PathLike | Iterable[PathLike], settings: Config = None, *, out: PathLike | None = None, force: bool = False) -> list[Outcome]:
+def run(
+    paths: PathLike | Iterable[PathLike],
+    settings: Config = None,
+    *,
+    out: PathLike | None = None,
+    force: bool = False,
+) -> list[Outcome]:
     """Do as `calibrator run` does."""
-    return list(batch.run(_many(paths), _settings(settings), None if out is None else Path(out), force=force))
+    return list(
+        batch.run(
+            _many(paths), _settings(settings), None if out is None else Path(out), force=force
+        )
+    )
 
 
-def apply(paths: PathLike | Iterable[PathLike], out: PathLike, settings: Config = None, *, format: str = "tiff", space: str | None = None, match_exposure: bool = False) -> list[applying.Applied]:  # noqa: A002
+def apply(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    settings: Config = None,
+    *,
+    format: str = "tiff",
+    space: str | None = None,
+    match_exposure: bool = False,
+) -> list[applying.Applied]:  # noqa: A002
     """Do as `calibrator apply` does."""
-    return list(applying.apply(_many(paths), Path(out), _settings(settings), format, space, match_exposure))
+    return list(
+        applying.apply(_many(paths), Path(out), _settings(settings), format, space, match_exposure)
+    )
 
 
-def watch(folder: PathLike, on_outcome: Callable[[Outcome], Any], settings: Config = None, *, out: PathLike | None = None, stop: threading.Event | None = None) -> None:
+def watch(
+    folder: PathLike,
+    on_outcome: Callable[[Outcome], Any],
+    settings: Config = None,
+    *,
+    out: PathLike | None = None,
+    stop: threading.Event | None = None,
+) -> None:
     """Do as `calibrator watch` does, until `stop` is set."""
     from calibrator.daemon.watcher import Watcher
 
-    watcher = Watcher(Path(folder), _settings(settings), None if out is None else Path(out), stop=stop)
+    watcher = Watcher(
+        Path(folder), _settings(settings), None if out is None else Path(out), stop=stop
+    )
     for outcome in watcher.outcomes():
         on_outcome(outcome)

@@ -36,18 +36,27 @@ def as_resolved(capture: Capture, result: Result) -> Capture:
     return as_linear(capture) if changed else capture
 
 
-def output_names(paths: list[Path], base: Path, out: Path, suffix: str, *, whole_name: bool = False) -> dict[Path, Path]:
+def output_names(
+    paths: list[Path], base: Path, out: Path, suffix: str, *, whole_name: bool = False
+) -> dict[Path, Path]:
     """Return `<stem><suffix>` at the same relative place; where stems clash, `<name><suffix>`."""
     short = {path: out / path.relative_to(base).with_name(f"{path.stem}{suffix}") for path in paths}
     counts = Counter(str(name).lower() for name in short.values())
     counts.update(str(out / path.relative_to(base)).lower() + suffix for path in paths)
     return {
-        path: name if counts[str(name).lower()] == 1 and not whole_name else name.with_name(f"{path.name}{suffix}")
+        path: name
+        if counts[str(name).lower()] == 1 and not whole_name
+        else name.with_name(f"{path.name}{suffix}")
         for path, name in short.items()
     }
 
 
-def results(paths: Paths, settings: Settings, stored_in: Path | None = None, progress: Progress | None = None) -> Iterator[tuple[Tree, str, Exception | None]]:
+def results(
+    paths: Paths,
+    settings: Settings,
+    stored_in: Path | None = None,
+    progress: Progress | None = None,
+) -> Iterator[tuple[Tree, str, Exception | None]]:
     """Analyse captures against what is stored for their trees, writing nothing."""
     work: list[tuple[Tree, str]] = []
     errors: dict[tuple[Tree, str], Exception] = {}
@@ -56,7 +65,11 @@ def results(paths: Paths, settings: Settings, stored_in: Path | None = None, pro
             tree.ledger.adopt(Ledger(stored_in, writable=False), "")
         unreadable: dict[str, Exception] = {}
         inside = stored_in and not any(member.is_relative_to(stored_in) for member in members)
-        work += [(tree, key) for key in keys_in(tree, members, unreadable) if not (inside and stored_in and (tree.base / key).is_relative_to(stored_in))]
+        work += [
+            (tree, key)
+            for key in keys_in(tree, members, unreadable)
+            if not (inside and stored_in and (tree.base / key).is_relative_to(stored_in))
+        ]
         errors |= {(tree, key): error for key, error in unreadable.items()}
     errors |= analyse_all(work, settings, False, progress)
     for tree, key in dict.fromkeys([*work, *errors]):
@@ -86,7 +99,9 @@ def apply(
     target = named_space(space or ("acescg" if kind == "exr" else "srgb"))
     given, out = list(map(absolute, paths)), absolute(out)
     found = list(results(given, settings, out, progress))
-    names = output_names([tree.base / key for tree, key, _ in found], common_folder(given), out, f".{kind}")
+    names = output_names(
+        [tree.base / key for tree, key, _ in found], common_folder(given), out, f".{kind}"
+    )
     for tree, key, problem in found:
         path = tree.base / key
         try:
@@ -101,7 +116,9 @@ def apply(
                 raise CaptureError("it changed while it was being read")
             check_replaceable(names[path])
             with replacing(names[path], suffix=".part") as temporary:
-                WRITERS[kind](temporary, Picture(capture, data, result, target, settings, match_exposure))
+                WRITERS[kind](
+                    temporary, Picture(capture, data, result, target, settings, match_exposure)
+                )
             yield Applied(path, names[path], result.sidecar)
         except (CalibratorError, OSError) as error:
             yield Applied(path, error=str(error))

@@ -49,20 +49,43 @@ class Outcome:
         from calibrator.daemon.events import events_of
 
         if self.error:
-            return [{"event": "failed", "message": self.error, "file": readable(str(self.path)), "sidecar": None, "status": "failed"}]
+            return [
+                {
+                    "event": "failed",
+                    "message": self.error,
+                    "file": readable(str(self.path)),
+                    "sidecar": None,
+                    "status": "failed",
+                }
+            ]
         return events_of(self.path, self.sidecar_path, self.sidecar)
 
 
-def outcome(tree: Tree, key: str, written: Sidecar | None = None, error: Exception | None = None) -> Outcome:
+def outcome(
+    tree: Tree, key: str, written: Sidecar | None = None, error: Exception | None = None
+) -> Outcome:
     place = tree.base / key, key
     sidecar_path = Path(tree.sidecar_path(key))
     if error:
-        cause = f"its results cannot be written: {error.strerror}" if isinstance(error, OSError) else str(error)
+        cause = (
+            f"its results cannot be written: {error.strerror}"
+            if isinstance(error, OSError)
+            else str(error)
+        )
         return Outcome(*place, "error", sidecar_path, True, cause)
-    return Outcome(*place, "written" if written else "up to date", sidecar_path, tree.known[key].failed, None, written)
+    return Outcome(
+        *place,
+        "written" if written else "up to date",
+        sidecar_path,
+        tree.known[key].failed,
+        None,
+        written,
+    )
 
 
-def completed(pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"]) -> Iterator[tuple[T, "Future[Any]"]]:
+def completed(
+    pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"]
+) -> Iterator[tuple[T, "Future[Any]"]]:
     """Yield tasks as they end, with few in flight, so that memory does not grow with their number."""
     waiting, running = iter(items), dict["Future[Any]", T]()
     while True:
@@ -73,7 +96,9 @@ def completed(pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]
             yield running.pop(future), future
 
 
-def in_order(pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"]) -> Iterator["Future[Any]"]:
+def in_order(
+    pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"]
+) -> Iterator["Future[Any]"]:
     """Yield tasks in the order of their items, with only a few submitted ahead."""
     ahead: deque[Future[Any]] = deque()
     for item in items:
@@ -85,7 +110,9 @@ def in_order(pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"
 
 def submit_analysis(pool: Pool, tree: Tree, key: str, *, force: bool = False) -> "Future[Any]":
     known = None if force else tree.reusable_fingerprint(key)
-    return pool.submit(tasks.analyse, tree.base / key, tree.settings, tree.ledger.decisions.corners, known)
+    return pool.submit(
+        tasks.analyse, tree.base / key, tree.settings, tree.ledger.decisions.corners, known
+    )
 
 
 def analysis_from(future: "Future[Any]", key: str) -> Analysis | None:
@@ -97,23 +124,37 @@ def analysis_from(future: "Future[Any]", key: str) -> Analysis | None:
 
 def keys_in(tree: Tree, members: list[Path], unreadable: dict[str, Exception]) -> list[str]:
     def note(error: OSError) -> None:
-        unreadable[tree.key(Path(error.filename))] = CaptureError(f"the folder cannot be read: {error.strerror}")
+        unreadable[tree.key(Path(error.filename))] = CaptureError(
+            f"the folder cannot be read: {error.strerror}"
+        )
 
-    paths = (path for member in members for path in (tree.captures(member, note) if member.is_dir() else [member]))
+    paths = (
+        path
+        for member in members
+        for path in (tree.captures(member, note) if member.is_dir() else [member])
+    )
     return list(dict.fromkeys(map(tree.key, paths)))
 
 
-def analyse_all(work: list[tuple[Tree, str]], settings: Settings, force: bool, progress: Progress | None) -> dict[tuple[Tree, str], Exception]:
+def analyse_all(
+    work: list[tuple[Tree, str]], settings: Settings, force: bool, progress: Progress | None
+) -> dict[tuple[Tree, str], Exception]:
     """Bring analyses up to date; return the errors of those that could not be stored."""
     signatures = {(tree, key): signature_of(f"{tree.base}/{key}") for tree, key in work}
-    needed = [(tree, key) for tree, key in work if tree.needs_analysis(key, signatures[tree, key]) or force or tree.known[key].failed]
+    needed = [
+        (tree, key)
+        for tree, key in work
+        if tree.needs_analysis(key, signatures[tree, key]) or force or tree.known[key].failed
+    ]
     errors: dict[tuple[Tree, str], Exception] = {}
     if not needed:
         return errors
     with open_pool(settings, len(needed)) as pool:
         if progress:
             progress(0, len(needed))
-        for done, ((tree, key), future) in enumerate(completed(pool, needed, lambda item: submit_analysis(pool, *item, force=force)), 1):
+        for done, ((tree, key), future) in enumerate(
+            completed(pool, needed, lambda item: submit_analysis(pool, *item, force=force)), 1
+        ):
             try:
                 analysis, signature = analysis_from(future, key), signatures[tree, key]
                 if signature is None or signature_of(tree.base / key) != signature:
@@ -128,12 +169,21 @@ def analyse_all(work: list[tuple[Tree, str]], settings: Settings, force: bool, p
 
 def _publish(tree: Tree, key: str, force: bool) -> Outcome:
     try:
-        return outcome(tree, key, tree.publish(key, force=force) if force or tree.is_stale(key) else None)
+        return outcome(
+            tree, key, tree.publish(key, force=force) if force or tree.is_stale(key) else None
+        )
     except (OSError, CaptureError) as error:
         return outcome(tree, key, error=error)
 
 
-def run(paths: Paths, settings: Settings, out: Path | None = None, *, force: bool = False, progress: Progress | None = None) -> Iterator[Outcome]:
+def run(
+    paths: Paths,
+    settings: Settings,
+    out: Path | None = None,
+    *,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Iterator[Outcome]:
     check(settings)
     trees, errors = [], dict[tuple[Tree, str], Exception]()
     for tree, members in open_trees(paths, settings, out):
@@ -147,7 +197,12 @@ def run(paths: Paths, settings: Settings, out: Path | None = None, *, force: boo
             unreadable |= dict.fromkeys(keys, error)
         errors |= {(tree, key): error for key, error in unreadable.items()}
         trees.append((tree, list(dict.fromkeys([*keys, *unreadable]))))
-    errors |= analyse_all([(t, key) for t, keys in trees for key in keys if (t, key) not in errors], settings, force, progress)
+    errors |= analyse_all(
+        [(t, key) for t, keys in trees for key in keys if (t, key) not in errors],
+        settings,
+        force,
+        progress,
+    )
     for tree, keys in trees:
         if force or (tree.ledger.folder / "outbox").is_dir() or any(map(tree.is_stale, keys)):
             from calibrator.daemon.outbox import open_outbox

@@ -10,7 +10,13 @@ def check(settings: Settings) -> None:
         if name not in export.FORMATS:
             export.exporter(name)
     grading, detection = settings.grading, settings.detection
-    for name in {settings.encoding, grading.input, grading.output} - {None, "auto", "srgb", "linear", "camera"}:
+    for name in {settings.encoding, grading.input, grading.output} - {
+        None,
+        "auto",
+        "srgb",
+        "linear",
+        "camera",
+    }:
         from calibrator.spaces import space
 
         space(name)

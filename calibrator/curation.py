@@ -26,7 +26,9 @@ def find(tree: Tree, name: str) -> Entry:
             raise SettingsError(f"'{name}' could be any of {', '.join(matches)}: give the id")
         if matches:
             return matches.popitem()[1]
-    raise SettingsError(f"'{name}' is no calibration in {tree.out}; `calibrator calibrations` lists them")
+    raise SettingsError(
+        f"'{name}' is no calibration in {tree.out}; `calibrator calibrations` lists them"
+    )
 
 
 def revoke(tree: Tree, name: str, *, undo: bool = False) -> Entry:
@@ -37,7 +39,11 @@ def revoke(tree: Tree, name: str, *, undo: bool = False) -> Entry:
 
 
 def _frames(tree: Tree, keys: Iterable[str]) -> list[Frame]:
-    return [known.frame for key in keys if (known := tree.known.get(key)) and not known.failed and not known.derived]
+    return [
+        known.frame
+        for key in keys
+        if (known := tree.known.get(key)) and not known.failed and not known.derived
+    ]
 
 
 def pin(tree: Tree, name: str, keys: Iterable[str]) -> Entry:
@@ -54,15 +60,21 @@ def pin(tree: Tree, name: str, keys: Iterable[str]) -> Entry:
         frames = _frames(tree, keys)
         for frame in frames:
             if not may_share(entry.capture.camera, frame.camera):
-                raise SettingsError(f"{frame.key} is from another camera, or is another kind of file, than {entry.source}")
-        tree.ledger.decide(pins=tree.ledger.decisions.pins | {frame.fingerprint: entry for frame in frames})
+                raise SettingsError(
+                    f"{frame.key} is from another camera, or is another kind of file, than {entry.source}"
+                )
+        tree.ledger.decide(
+            pins=tree.ledger.decisions.pins | {frame.fingerprint: entry for frame in frames}
+        )
     return entry
 
 
 def unpin(tree: Tree, keys: Iterable[str]) -> None:
     with tree.ledger.locked():
         freed = {frame.fingerprint for frame in _frames(tree, keys)}
-        tree.ledger.decide(pins={k: v for k, v in tree.ledger.decisions.pins.items() if k not in freed})
+        tree.ledger.decide(
+            pins={k: v for k, v in tree.ledger.decisions.pins.items() if k not in freed}
+        )
 
 
 def keep(tree: Tree, name: str, new_name: str, *, replace: bool = False) -> Entry:

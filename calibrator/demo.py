@@ -31,7 +31,11 @@ def _frames(camera: Camera) -> dict[str, Array]:
 
     middle = corners_at((450, 330), 62, -4)
     glaring = table(1, middle)
-    glaring.veil += 0.3 * np.clip(glaring.on_chart(middle)[..., 0] - 2, 0, 1) * (np.abs(glaring.on_chart(middle) - (2.5, 1.5)) < (3.25, 2.25)).all(-1)
+    glaring.veil += (
+        0.3
+        * np.clip(glaring.on_chart(middle)[..., 0] - 2, 0, 1)
+        * (np.abs(glaring.on_chart(middle) - (2.5, 1.5)) < (3.25, 2.25)).all(-1)
+    )
     pair = table(3, corners_at((150, 420), 36, 3), corners_at((750, 420), 36, -5))
     return {
         "1-chart": table(1, middle).seen_by(camera, _TUNGSTEN),
@@ -50,13 +54,20 @@ def make_shoot(folder: Path) -> None:
     write_atomic(stamp, MARK)
     camera = Camera.measured()
     daylight = camera.white("D55")
-    matrix = maker_matrix([MakerMatrix(kelvin=6500, xyz_to_camera=camera.xyz_to_camera.tolist())], daylight)
+    matrix = maker_matrix(
+        [MakerMatrix(kelvin=6500, xyz_to_camera=camera.xyz_to_camera.tolist())], daylight
+    )
     assert matrix is not None
     for number, (name, rgb) in enumerate(_frames(camera).items()):
         time = simulate.START + timedelta(minutes=number)
-        simulate.write_raw(folder / "shoot" / f"{name}.dng", simulate.expose(rgb, 0.8, number), camera, time)
+        simulate.write_raw(
+            folder / "shoot" / f"{name}.dng", simulate.expose(rgb, 0.8, number), camera, time
+        )
         before = 255 * srgb_encode(0.8 * rgb / daylight @ (XYZ_TO_SRGB @ matrix).T)
-        write_atomic(folder / "before" / f"{name}.jpeg", cv2.imencode(".jpg", before.round().astype("u1")[..., ::-1])[1].tobytes())
+        write_atomic(
+            folder / "before" / f"{name}.jpeg",
+            cv2.imencode(".jpg", before.round().astype("u1")[..., ::-1])[1].tobytes(),
+        )
 
 
 def demo(folder: Path, settings: Settings) -> list[batch.Outcome]:

@@ -96,7 +96,9 @@ class TorchNetworks:
             try:
                 return work(self.device)
             except RuntimeError as error:  # MPS and cuDNN do not raise OutOfMemoryError
-                if not any(sign in str(error).lower() for sign in ("out of memory", "alloc_failed")):
+                if not any(
+                    sign in str(error).lower() for sign in ("out of memory", "alloc_failed")
+                ):
                     raise
             log.warning("the GPU is out of memory; this step runs on the CPU")
             return work(torch.device("cpu"))
@@ -137,7 +139,9 @@ class TorchNetworks:
             pictures = pictures.permute(0, 3, 1, 2).clamp_min(0)
             pictures = F.interpolate(pictures, model.spec.input_size, mode="area")
             # A mirrored view is a second opinion for little more time.
-            both = self._placed(model, device)(torch.cat([pictures, pictures.flip(3)]), hints.repeat(2, 1))
+            both = self._placed(model, device)(
+                torch.cat([pictures, pictures.flip(3)]), hints.repeat(2, 1)
+            )
             plain, mirrored = both.light.chunk(2)
             light = (plain * mirrored.flip(3)).sqrt().permute(0, 2, 3, 1)
             return light.contiguous().cpu().numpy(), both.weights[: len(questions)].cpu().numpy()

@@ -56,7 +56,9 @@ def _spot(chart: Chart, info: CaptureInfo) -> Spot:
     return Spot(centre=centre, extent=extent, white=chart.calibration.white)
 
 
-def summarise(charts: list[Chart], info: CaptureInfo, thumbnail: Array, networks: Networks) -> Measurement:
+def summarise(
+    charts: list[Chart], info: CaptureInfo, thumbnail: Array, networks: Networks
+) -> Measurement:
     """Say what a frame's charts amount to; the best one gives the white and the matrix."""
 
     def merit(chart: Chart) -> tuple[int, float]:
@@ -69,22 +71,39 @@ def summarise(charts: list[Chart], info: CaptureInfo, thumbnail: Array, networks
     spots = [_spot(best, info)]
     for chart in others:
         # A misprinted chart, or a tone curve fitted apart, would pass for a second light.
-        if chart.verdict != "fail" and chart.calibration and not any(r.code == "poor_fit" for r in chart.reasons):
+        if (
+            chart.verdict != "fail"
+            and chart.calibration
+            and not any(r.code == "poor_fit" for r in chart.reasons)
+        ):
             spot = _spot(chart, info)
             curved = best.calibration.tone_curve or chart.calibration.tone_curve
             if not curved or angle_between(spot.white, spots[0].white) > 2 * anchoring.TWO_LIGHTS:
                 spots.append(spot)
     field = anchoring.measured_field(thumbnail, spots, networks)
-    return Measurement(verdict=best.verdict, reasons=best.reasons, calibration=best.calibration, spots=tuple(spots), field=field)
+    return Measurement(
+        verdict=best.verdict,
+        reasons=best.reasons,
+        calibration=best.calibration,
+        spots=tuple(spots),
+        field=field,
+    )
 
 
 def _preview(pyramid: Pyramid) -> dict[str, Array]:
-    view = next((v for v in pyramid.levels[::-1] if max(v.rgb.shape) >= PREVIEW_SIDE), pyramid.levels[0])
+    view = next(
+        (v for v in pyramid.levels[::-1] if max(v.rgb.shape) >= PREVIEW_SIDE), pyramid.levels[0]
+    )
     scale = min(1, PREVIEW_SIDE / max(view.rgb.shape))
     rgb = cv2.resize(view.rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_LINEAR)
     top = np.maximum(np.quantile(rgb[::4, ::4], 0.999, axis=(0, 1)), 1e-6).astype("f4")
-    encoded = cv2.convertScaleAbs(cv2.sqrt(np.maximum(cv2.transform(rgb, np.diag(1 / top)), 0)), alpha=255)
-    return {"preview": cv2.imencode(".jpg", encoded, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], "preview_scale": top}
+    encoded = cv2.convertScaleAbs(
+        cv2.sqrt(np.maximum(cv2.transform(rgb, np.diag(1 / top)), 0)), alpha=255
+    )
+    return {
+        "preview": cv2.imencode(".jpg", encoded, [cv2.IMWRITE_JPEG_QUALITY, 90])[1],
+        "preview_scale": top,
+    }
 
 
 def analyse(capture: Capture, path: PurePath, settings: Settings, networks: Networks) -> Analysis:
@@ -97,9 +116,13 @@ def analyse(capture: Capture, path: PurePath, settings: Settings, networks: Netw
     arrays = {"light": light, "thumbnail": thumbnail, **_preview(pyramid)}
     sensor = None
     if isinstance(pixels, Mosaic):
-        sensor = Sensor(pattern=pixels.pattern.tolist(), black=pixels.black.tolist(), white=pixels.white)
+        sensor = Sensor(
+            pattern=pixels.pattern.tolist(), black=pixels.black.tolist(), white=pixels.white
+        )
     elif isinstance(pixels, Raster) and pixels.table is not None and not info.is_raw:
-        arrays["curves"] = pixels.table[:: 1 if len(pixels.table) == 256 else 51]  # 51 divides 65535
+        arrays["curves"] = pixels.table[
+            :: 1 if len(pixels.table) == 256 else 51
+        ]  # 51 divides 65535
     findings = Findings(
         capture=info,
         unfinished=capture.maybe_unfinished,
@@ -112,7 +135,11 @@ def analyse(capture: Capture, path: PurePath, settings: Settings, networks: Netw
 
 
 def analyse_file(
-    path: Path, settings: Settings, clicked: Mapping[str, Corners], known: str | None, networks: Networks
+    path: Path,
+    settings: Settings,
+    clicked: Mapping[str, Corners],
+    known: str | None,
+    networks: Networks,
 ) -> Analysis | None:
     """Return None if the file's fingerprint is `known`. `clicked` corners are by fingerprint."""
     try:

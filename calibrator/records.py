@@ -75,7 +75,12 @@ class CaptureInfo(Record):
     def camera(self) -> tuple[str, str, str, bool]:
         """What two frames share if one may inherit from the other."""
         model = self.model or self.unique_model or ""
-        return (self.make or "").lower(), model.lower(), (self.serial or "").lstrip("0"), self.is_raw
+        return (
+            (self.make or "").lower(),
+            model.lower(),
+            (self.serial or "").lstrip("0"),
+            self.is_raw,
+        )
 
 
 class ToneCurve(Record):

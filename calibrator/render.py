@@ -39,7 +39,12 @@ def gain_rows(capture: Capture, result: Result, settings: Settings) -> Rows | No
     """Return the gains of the lens and of the map together, if either has any."""
     sidecar, gains = result.sidecar, capture.pixels.gains
     if sidecar.illuminant and sidecar.illuminant.applied and result.light is not None:
-        local = local_gains(capture.pixels, result.light, np.array(sidecar.illuminant.global_), local_networks(settings))
+        local = local_gains(
+            capture.pixels,
+            result.light,
+            np.array(sidecar.illuminant.global_),
+            local_networks(settings),
+        )
         gains = local if gains is None else local * cv2.resize(gains, local.shape[1::-1])
     if gains is None:
         return None
@@ -49,7 +54,9 @@ def gain_rows(capture: Capture, result: Result, settings: Settings) -> Rows | No
     def rows(top: int, bottom: int) -> Array:
         to_field = np.array([[across, 0, across / 2 - 0.5], [0, down, (top + 0.5) * down - 0.5]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(field, to_field, (width, bottom - top), None, flags, cv2.BORDER_REPLICATE)
+        return cv2.warpAffine(
+            field, to_field, (width, bottom - top), None, flags, cv2.BORDER_REPLICATE
+        )
 
     return rows
 
@@ -59,12 +66,18 @@ def linear_rows(capture: Capture, result: Result) -> tuple[Rows, Array]:
     assert result.sidecar.calibration
     pixels, curve = capture.pixels, result.sidecar.calibration.tone_curve
     if curve and isinstance(pixels, Raster) and pixels.table is not None:
-        return Raster(pixels.data, through_curve(pixels.table, curve)).full(), through_curve(pixels.ceiling, curve)
+        return Raster(pixels.data, through_curve(pixels.table, curve)).full(), through_curve(
+            pixels.ceiling, curve
+        )
     rows, bounded = pixels.full(), np.isfinite(pixels.ceiling).all()
-    return lambda top, bottom: through_curve(rows(top, bottom), curve), through_curve(pixels.ceiling, curve) if bounded else pixels.ceiling
+    return lambda top, bottom: through_curve(rows(top, bottom), curve), through_curve(
+        pixels.ceiling, curve
+    ) if bounded else pixels.ceiling
 
 
-def corrected_rows(capture: Capture, result: Result, space: Space, settings: Settings, match_exposure: bool = False) -> Rows:
+def corrected_rows(
+    capture: Capture, result: Result, space: Space, settings: Settings, match_exposure: bool = False
+) -> Rows:
     """Return linear float32 RGB in `space`, in the stored frame's orientation."""
     calibration = result.sidecar.calibration
     assert calibration
@@ -95,7 +108,9 @@ def _encoding_table(space: Space, dtype: str) -> Array:
 
 def encoded(linear: Array, space: Space, dtype: str) -> Array:
     roots = cv2.sqrt(np.maximum(linear, 0, out=linear))
-    return cv2.LUT(cv2.addWeighted(roots, 65535, roots, 0, 0, dtype=cv2.CV_16U), _encoding_table(space, dtype))
+    return cv2.LUT(
+        cv2.addWeighted(roots, 65535, roots, 0, 0, dtype=cv2.CV_16U), _encoding_table(space, dtype)
+    )
 
 
 def upright(picture: Array, orientation: int) -> Array:

@@ -70,27 +70,42 @@ class Resolver:
             capture = read_capture(path, self.settings)
         except CaptureError as error:
             raise SettingsError(f"the white sheet {path}: {error}") from error
-        picture = estimate.working_picture(Pyramid(capture.pixels, self.settings.detection.search_size))
+        picture = estimate.working_picture(
+            Pyramid(capture.pixels, self.settings.detection.search_size)
+        )
         thumbnail = estimate.shrunk(picture, estimate.THUMBNAIL_SIZE)
         if thumbnail.min() <= 0 or (picture >= 0.97 * capture.pixels.ceiling).mean() > 0.05:
-            raise SettingsError(f"the white sheet {path} is clipped or black in places: shoot it again")
+            raise SettingsError(
+                f"the white sheet {path} is clipped or black in places: shoot it again"
+            )
         return capture.info, anchoring.sheet_light(thumbnail)
 
     def _sheet_for(self, info: CaptureInfo) -> Array | None:
         if self.sheet is None:
             return None
         then, light = self.sheet
-        same = may_share(then.camera, info.camera) and (then.width, then.height) == (info.width, info.height)
-        return estimate.resized_map(light, estimate.map_shape((info.width, info.height))) if same else None
+        same = may_share(then.camera, info.camera) and (then.width, then.height) == (
+            info.width,
+            info.height,
+        )
+        return (
+            estimate.resized_map(light, estimate.map_shape((info.width, info.height)))
+            if same
+            else None
+        )
 
     def _guess(self, info: CaptureInfo, light: Array) -> tuple[Calibration, Array]:
         white = estimate.mean_light(light)
         if self.tuning and self.tuning.describes(info):
             kelvin, tuned, matrix = self.tuning.constrain(white)
-            calibration = Calibration(white=rounded(tuned), matrix=rounded(matrix, 7), cct=round(kelvin))
+            calibration = Calibration(
+                white=rounded(tuned), matrix=rounded(matrix, 7), cct=round(kelvin)
+            )
             return calibration, green_one(light * tuned / white)
         own = maker_matrix(info.maker_matrices, white)
-        return Calibration(white=rounded(white), matrix=None if own is None else rounded(own, 7)), light
+        return Calibration(
+            white=rounded(white), matrix=None if own is None else rounded(own, 7)
+        ), light
 
     def _measured_light(
         self, info: CaptureInfo, thumbnail: Array, light: Array, entry: Entry
@@ -102,14 +117,18 @@ class Resolver:
             base = anchoring.field_light(measurement.field) if measurement.field else light
             return anchoring.pinned(estimate.resized_map(base, shape), spots), []
         if measurement.field:
-            field, agreement = anchoring.inherited_field(thumbnail, spots, measurement.field, self.networks)
+            field, agreement = anchoring.inherited_field(
+                thumbnail, spots, measurement.field, self.networks
+            )
             message = f"the lights no longer fall as in {entry.capture.file}, so the map follows this picture"
             doubts = [Note(code="light_changed", message=message)] * (agreement < 0.5)
             return estimate.resized_map(field, shape), doubts
         white, seen = np.array(spots[0].white), estimate.mean_light(light)
         changed = anchoring.contradicts(thumbnail, seen, white, np.array(entry.estimate or white))
         message = f"the light looks unlike that in {entry.capture.file}: shoot the chart again if it changed"
-        return green_one(light * white / seen), [Note(code="light_changed", message=message)] * changed
+        return green_one(light * white / seen), [
+            Note(code="light_changed", message=message)
+        ] * changed
 
     def __call__(self, analysis: Analysis, choice: Choice, key: str = "") -> Result:
         """`key` is the capture's place in its tree."""
@@ -119,7 +138,10 @@ class Resolver:
             return Result(Sidecar(status="failed", error=findings.error, capture=info))
         light, thumbnail = analysis.arrays["light"], analysis.arrays["thumbnail"]
         warnings = [
-            Note(code="chart_refused", message=f"chart refused: {'; '.join(r.message for r in chart.reasons)}")
+            Note(
+                code="chart_refused",
+                message=f"chart refused: {'; '.join(r.message for r in chart.reasons)}",
+            )
             for chart in findings.charts
             if chart.verdict == "fail"
         ]
@@ -131,13 +153,21 @@ class Resolver:
             source = posixpath.relpath(f"/{entry.source}", posixpath.dirname(f"/{readable(key)}"))
             source = entry.capture.file if choice.how == "kept" else source
             calibration = entry.measurement.calibration.but(source=source, id=entry.id)
-            if info.encoding_assumed and info.encoding == "srgb" and entry.capture.encoding == "linear":
+            if (
+                info.encoding_assumed
+                and info.encoding == "srgb"
+                and entry.capture.encoding == "linear"
+            ):
                 # The chart showed that this camera's untagged files are linear.
                 info = info.but(encoding="linear", maker_matrices=())
                 light, thumbnail = light ** (1 / 2.2), srgb_encode(thumbnail)
             if entry.capture.fingerprint != info.fingerprint:
                 warnings += _staleness(info, choice)
-            thumbnail = thumbnail if entry.measurement.field else through_curve(thumbnail, calibration.tone_curve)
+            thumbnail = (
+                thumbnail
+                if entry.measurement.field
+                else through_curve(thumbnail, calibration.tone_curve)
+            )
             light, doubts = self._measured_light(info, thumbnail, light, entry)
             warnings += doubts
             if entry.measurement.field:
@@ -154,6 +184,8 @@ class Resolver:
             capture=info,
             charts=findings.charts,
             calibration=calibration,
-            illuminant=Illuminant.model_validate({"global": calibration.white, "applied": evidence is not None, "evidence": evidence}),
+            illuminant=Illuminant.model_validate(
+                {"global": calibration.white, "applied": evidence is not None, "evidence": evidence}
+            ),
         )
         return Result(sidecar, light.astype("f4"), entry)

@@ -96,7 +96,7 @@ class Limit(Typed):
 class Limits(Typed):
     """A chart gets `warn` or `fail` beyond these."""
 
-    delta_e: Limit = Limit(warn=4.0, fail=8.0)
+    delta_e: Limit = Limit(warn=3.5, fail=5.0)
     spoiled_share: Limit = Limit(warn=0, fail=0.26)
     clipped_share: Limit = Limit(warn=0, fail=0.21)
     stops_under: Limit = Limit(warn=4.5, fail=7.5)
@@ -153,12 +153,17 @@ class Webhook(Typed):
 
 class Hook(Typed):
     command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    webhook: Annotated[Webhook, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)] | None = None
+    webhook: (
+        Annotated[Webhook, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)]
+        | None
+    ) = None
     plugin: str | None = None
     events: Annotated[
         tuple[
             Annotated[
-                Literal["calibrated", "inherited", "estimated", "failed", "chart_refused", "warning"],
+                Literal[
+                    "calibrated", "inherited", "estimated", "failed", "chart_refused", "warning"
+                ],
                 Lower,
             ],
             ...,
@@ -245,7 +250,9 @@ class Settings(Typed):
 def ready_settings() -> dict[str, Path]:
     """The shipped settings files: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
-    folder = package / "profiles" if (package / "profiles").is_dir() else package.parent / "profiles"
+    folder = (
+        package / "profiles" if (package / "profiles").is_dir() else package.parent / "profiles"
+    )
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 

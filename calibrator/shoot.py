@@ -71,7 +71,11 @@ def order_of(when: float, key: str) -> tuple[float, str, str]:
 
 
 def degrees_apart(first: Triple, second: Triple) -> float:
-    cosine = sum(a * b for a, b in zip(first, second, strict=True)) / math.hypot(*first) / math.hypot(*second)
+    cosine = (
+        sum(a * b for a, b in zip(first, second, strict=True))
+        / math.hypot(*first)
+        / math.hypot(*second)
+    )
     return math.degrees(math.acos(min(1.0, cosine)))
 
 
@@ -87,7 +91,13 @@ def may_share(first: Camera, second: Camera) -> bool:
 
 
 class Shoot:
-    def __init__(self, entries: Iterable[Entry], decisions: Decisions, rules: Inheritance, kept: Entry | None = None) -> None:
+    def __init__(
+        self,
+        entries: Iterable[Entry],
+        decisions: Decisions,
+        rules: Inheritance,
+        kept: Entry | None = None,
+    ) -> None:
         self._decisions, self._rules, self._kept = decisions, rules, kept
         self._revoked = set(decisions.revoked)
         self._usable: dict[Camera, list[Entry]] = defaultdict(list)
@@ -117,14 +127,22 @@ class Shoot:
             return Choice(self._own.get((pin.source, pin.capture.fingerprint), pin), "pinned")
         if own := self._own.get((frame.key, frame.fingerprint)):
             return Choice(own, "own")
-        entry = self._inherited(frame) if any(frame.camera[:2]) or self._rules.unnamed_cameras else None
+        entry = (
+            self._inherited(frame) if any(frame.camera[:2]) or self._rules.unnamed_cameras else None
+        )
         kept = self._kept
-        if kept and may_share(kept.capture.camera, frame.camera) and not (entry and entry.when <= frame.when):
+        if (
+            kept
+            and may_share(kept.capture.camera, frame.camera)
+            and not (entry and entry.when <= frame.when)
+        ):
             return Choice(kept, "kept")
         if entry is None:
             return Choice()
         refused = self._refused[frame.camera]
-        at = bisect_left(refused, (*order_of(frame.when, frame.key)[:2], frame.key + "\0"), key=_order)
+        at = bisect_left(
+            refused, (*order_of(frame.when, frame.key)[:2], frame.key + "\0"), key=_order
+        )
         since = self._usable[frame.camera]
         latest = since[max(0, bisect_left(since, order_of(frame.when, frame.key), key=_order) - 1)]
         failed = refused[at - 1] if at and refused[at - 1].order > latest.order else None

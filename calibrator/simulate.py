@@ -64,7 +64,10 @@ class Camera:
 
 def corners_at(centre: tuple[float, float], pitch: float, degrees: float = 0) -> Array:
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    return pitch * (layouts()["classic"].corners - (2.5, 1.5)) @ np.array([[cos, sin], [-sin, cos]]) + centre
+    return (
+        pitch * (layouts()["classic"].corners - (2.5, 1.5)) @ np.array([[cos, sin], [-sin, cos]])
+        + centre
+    )
 
 
 @dataclass(eq=False)
@@ -89,7 +92,9 @@ class Scene:
 
     def paint(self, where: Array, reflectance: Array | float) -> None:
         self.surfaces[where] = self.reflectances.shape[1]
-        self.reflectances = np.column_stack([self.reflectances, np.broadcast_to(reflectance, len(self.reflectances))])
+        self.reflectances = np.column_stack(
+            [self.reflectances, np.broadcast_to(reflectance, len(self.reflectances))]
+        )
 
     def on_chart(self, corners: Array) -> Array:
         """Return each pixel's place in the coordinates of a chart at `corners`."""
@@ -103,29 +108,47 @@ class Scene:
         self.shading[numbers >= -1] = 1
         return self
 
-    def add_balls(self, rng: np.random.Generator, count: int, palette: Array | None = None) -> "Scene":
+    def add_balls(
+        self, rng: np.random.Generator, count: int, palette: Array | None = None
+    ) -> "Scene":
         """Scatter shaded balls, with their shadows, from the back of the table to the front."""
         palette = chart_spectra() if palette is None else palette
         for y in np.sort(rng.uniform(0.15, 0.9, count)):
             radius = self.size[1] * rng.uniform(0.06, 0.13)
-            u, v = np.moveaxis(self.pixels - (rng.uniform(0.05, 0.95) * self.size[0], y * self.size[1]), -1, 0) / radius
+            u, v = (
+                np.moveaxis(
+                    self.pixels - (rng.uniform(0.05, 0.95) * self.size[0], y * self.size[1]), -1, 0
+                )
+                / radius
+            )
             self.shading *= 1 - 0.6 * np.exp(-np.minimum((u - 0.3) ** 2 + 6 * (v - 0.85) ** 2, 20))
             ball = u * u + v * v < 1
             self.paint(ball, palette[:, rng.integers(palette.shape[1])])
-            facing = -0.4 * u[ball] - 0.5 * v[ball] + 0.77 * np.sqrt(1 - u[ball] ** 2 - v[ball] ** 2)
+            facing = (
+                -0.4 * u[ball] - 0.5 * v[ball] + 0.77 * np.sqrt(1 - u[ball] ** 2 - v[ball] ** 2)
+            )
             self.shading[ball] = 0.15 + 0.85 * np.maximum(facing, 0)
         return self
 
     def seen_by(self, camera: Camera, lamp: Lamp) -> Array:
         """Return linear camera RGB, in which a perfect white's green is 1."""
-        rgb = camera.sees(self.reflectances, lamp).astype("f4")[self.surfaces] * self.shading[..., None]
-        return cv2.GaussianBlur(rgb + self.veil[..., None] * camera.white(lamp).astype("f4"), (0, 0), 0.7)
+        rgb = (
+            camera.sees(self.reflectances, lamp).astype("f4")[self.surfaces]
+            * self.shading[..., None]
+        )
+        return cv2.GaussianBlur(
+            rgb + self.veil[..., None] * camera.white(lamp).astype("f4"), (0, 0), 0.7
+        )
 
-    def under_two(self, camera: Camera, lamps: Sequence[Lamp], share_at: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
+    def under_two(
+        self, camera: Camera, lamps: Sequence[Lamp], share_at: Callable[[Array, Array], Array]
+    ) -> tuple[Array, Array]:
         """Return camera RGB and the true map; `share_at(x, y)`, over 0..1, is the second lamp's."""
         share = share_at(*np.moveaxis(self.pixels / self.size, -1, 0))[..., None].astype("f4")
         first, second = (self.seen_by(camera, lamp) for lamp in lamps)
-        return first + share * (second - first), (1 - share) * camera.white(lamps[0]) + share * camera.white(lamps[1])
+        return first + share * (second - first), (1 - share) * camera.white(
+            lamps[0]
+        ) + share * camera.white(lamps[1])
 
 
 def expose(rgb: Array, exposure: float = 0.7, seed: int = 0, sensor: Sensor = SENSOR) -> Array:
@@ -134,20 +157,45 @@ def expose(rgb: Array, exposure: float = 0.7, seed: int = 0, sensor: Sensor = SE
     if sensor.pattern:
         period = len(sensor.pattern)
         y, x = np.ogrid[: rgb.shape[0], : rgb.shape[1]]
-        rgb = np.take_along_axis(rgb, np.array(sensor.pattern)[y % period, x % period, None], -1)[..., 0]
+        rgb = np.take_along_axis(rgb, np.array(sensor.pattern)[y % period, x % period, None], -1)[
+            ..., 0
+        ]
     electrons = np.maximum(rgb, 0) * np.float32(exposure * _FULL_WELL)
     electrons += np.sqrt(electrons + _READ_NOISE**2) * rng.standard_normal(rgb.shape, "f4")
-    return np.clip(electrons * ((sensor.white - black) / _FULL_WELL) + black + 0.5, 0, sensor.white).astype("u2")
+    return np.clip(
+        electrons * ((sensor.white - black) / _FULL_WELL) + black + 0.5, 0, sensor.white
+    ).astype("u2")
 
 
 def write_raw(
-    path: Path, counts: Array, camera: Camera, time: datetime | None = START, sensor: Sensor = SENSOR, tags: tiff.Tags | None = None, **info: object
+    path: Path,
+    counts: Array,
+    camera: Camera,
+    time: datetime | None = START,
+    sensor: Sensor = SENSOR,
+    tags: tiff.Tags | None = None,
+    **info: object,
 ) -> Path:
     """Write a DNG whose as-shot white is daylight's, whatever the lamp."""
     height, width = counts.shape[:2]
-    fields = {"make": "Simulated", "model": camera.name, "serial": camera.serial, "time": time} | info
+    fields = {
+        "make": "Simulated",
+        "model": camera.name,
+        "serial": camera.serial,
+        "time": time,
+    } | info
     described = CaptureInfo.model_validate({"width": width, "height": height} | fields)
-    own = kept_tags(described, orientation=described.orientation) | {305: (tiff.ASCII, "calibrator simulator")}
+    own = kept_tags(described, orientation=described.orientation) | {
+        305: (tiff.ASCII, "calibrator simulator")
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
-    dng.write_dng(path, described, sensor, [counts], own | (tags or {}), camera.xyz_to_camera, camera.white("D55"))
+    dng.write_dng(
+        path,
+        described,
+        sensor,
+        [counts],
+        own | (tags or {}),
+        camera.xyz_to_camera,
+        camera.white("D55"),
+    )
     return path

@@ -78,7 +78,12 @@ def space(name: str) -> Space:
     if key == "srgb":
         return Space("sRGB", SRGB_TO_XYZ, srgb_decode, srgb_encode)
     if key == "rec709gamma24":
-        return Space("Rec.709 gamma 2.4", SRGB_TO_XYZ, lambda v: np.maximum(v, 0) ** 2.4, lambda v: np.maximum(v, 0) ** (1 / 2.4))
+        return Space(
+            "Rec.709 gamma 2.4",
+            SRGB_TO_XYZ,
+            lambda v: np.maximum(v, 0) ** 2.4,
+            lambda v: np.maximum(v, 0) ** (1 / 2.4),
+        )
     spaces = colour_science().RGB_COLOURSPACES
     names = {_key(full): full for full in spaces} | _SHORT_NAMES
     if key not in names:

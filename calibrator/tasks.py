@@ -12,13 +12,21 @@ if TYPE_CHECKING:
     from calibrator.networks import Networks
 
 
-def analyse(path: Path, settings: Settings, clicked: Mapping[str, Corners], known: str | None, networks: "Networks") -> Analysis | None:
+def analyse(
+    path: Path,
+    settings: Settings,
+    clicked: Mapping[str, Corners],
+    known: str | None,
+    networks: "Networks",
+) -> Analysis | None:
     from calibrator.pipeline import analyse_file
 
     return analyse_file(path, settings, clicked, known, networks)
 
 
-def detect(path: Path, settings: Settings, overlay: bool, networks: "Networks") -> tuple[list[FoundChart], bytes | None]:
+def detect(
+    path: Path, settings: Settings, overlay: bool, networks: "Networks"
+) -> tuple[list[FoundChart], bytes | None]:
     """Return a file's charts and, if asked, a JPEG that shows them."""
     from calibrator.capture.reader import read_capture
     from calibrator.charts.overlay import overlay_jpeg
@@ -47,4 +55,6 @@ def warm_up(settings: Settings, networks: "Networks") -> None:
     from calibrator.charts.layout import layouts
 
     plain = Settings(reference=settings.reference, fit=settings.fit)
-    pipeline.analyse(from_samples(drawn(layouts()["classic"], 24)), Path("warm-up"), plain, networks)
+    pipeline.analyse(
+        from_samples(drawn(layouts()["classic"], 24)), Path("warm-up"), plain, networks
+    )

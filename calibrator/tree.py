@@ -56,7 +56,11 @@ class Known:
 
 def root_of(folder: Path) -> Path:
     """Return the outermost folder above that was run or watched as a whole, else `folder`."""
-    marked = (above for above in [*folder.parents[::-1], folder] if (above / STATE_FOLDER / _MARKER).is_file())
+    marked = (
+        above
+        for above in [*folder.parents[::-1], folder]
+        if (above / STATE_FOLDER / _MARKER).is_file()
+    )
     return next(marked, folder)
 
 
@@ -70,14 +74,18 @@ def _base_for(out: Path, folder: Path) -> Path:
 
 
 class Tree:
-    def __init__(self, base: Path, settings: Settings, out: Path | None = None, *, writable: bool = True) -> None:
+    def __init__(
+        self, base: Path, settings: Settings, out: Path | None = None, *, writable: bool = True
+    ) -> None:
         self.base, self.out, self.settings = base, out or base, settings
         self.ledger = Ledger(self.out, writable=writable)
         self.versions = Versions.of(settings)
         self.known: dict[str, Known] = {}
         self.outbox: Outbox | None = None
         self._unsaved: dict[str, Analysis] = {}
-        self._kept = read_kept(settings.inherit.calibration) if settings.inherit.calibration else None
+        self._kept = (
+            read_kept(settings.inherit.calibration) if settings.inherit.calibration else None
+        )
         self._shoot: tuple[int, Shoot] | None = None
 
     @cached_property
@@ -90,7 +98,10 @@ class Tree:
     def shoot(self) -> Shoot:
         if self._shoot is None or self._shoot[0] != self.ledger.changes:
             entries, decisions = self.ledger.entries.values(), self.ledger.decisions
-            self._shoot = self.ledger.changes, Shoot(entries, decisions, self.settings.inherit, self._kept)
+            self._shoot = (
+                self.ledger.changes,
+                Shoot(entries, decisions, self.settings.inherit, self._kept),
+            )
         return self._shoot[1]
 
     def key(self, path: Path) -> str:
@@ -106,7 +117,9 @@ class Tree:
     def mark(self) -> None:
         """Make this a tree's root, which later calls on any part of it will find."""
         # Hooks may hold secrets, and the rest of what is left out belongs to one call.
-        settings = self.settings.model_dump(mode="json", exclude_unset=True, exclude={"hooks", "scheduler", "device", "jobs"})
+        settings = self.settings.model_dump(
+            mode="json", exclude_unset=True, exclude={"hooks", "scheduler", "device", "jobs"}
+        )
         elsewhere = {"captures": str(self.base)} if self.out != self.base else {}
         content = json.dumps({"format_version": 1, "settings": settings} | elsewhere)
         marker = self.ledger.folder / _MARKER
@@ -117,15 +130,25 @@ class Tree:
     def last_settings(self) -> Settings | None:
         """Return the settings with which the whole tree was last run or watched."""
         marker = self.ledger.folder / _MARKER
-        return validate(Settings, json.loads(marker.read_bytes())["settings"], marker) if marker.is_file() else None
+        return (
+            validate(Settings, json.loads(marker.read_bytes())["settings"], marker)
+            if marker.is_file()
+            else None
+        )
 
-    def captures(self, folder: Path, on_error: Callable[[OSError], None] | None = None, *, adopt: bool = True) -> Iterator[Path]:
+    def captures(
+        self, folder: Path, on_error: Callable[[OSError], None] | None = None, *, adopt: bool = True
+    ) -> Iterator[Path]:
         skip = self.out if self.out != self.base else None
         return scan(folder, self.settings.suffixes, skip, self.take_in if adopt else None, on_error)
 
     def take_in(self, folder: Path) -> None:
         """Adopt the calibrations of a subfolder that was once a tree of its own."""
-        if folder != self.base and (generation := stored_generation(folder)) and not self.ledger.has_adopted(generation):
+        if (
+            folder != self.base
+            and (generation := stored_generation(folder))
+            and not self.ledger.has_adopted(generation)
+        ):
             with self.ledger.locked():
                 self.ledger.adopt(Ledger(folder, writable=False), readable(f"{self.key(folder)}/"))
 
@@ -157,9 +180,17 @@ class Tree:
     def _remember(self, key: str, summary: dict[str, Any], published: str | None = None) -> Known:
         when = summary["time"] if summary["time"] is not None else summary["signature"][1] / 1e9
         frame = Frame(readable(key), tuple(summary["camera"]), when, summary["fingerprint"])
-        basis = digest(summary["fingerprint"], summary["version"], summary["clicked"], summary["error"])
+        basis = digest(
+            summary["fingerprint"], summary["version"], summary["clicked"], summary["error"]
+        )
         self.known[key] = Known(
-            frame, tuple(summary["signature"]), basis, summary["clicked"], bool(summary["error"]), summary["derived"], published
+            frame,
+            tuple(summary["signature"]),
+            basis,
+            summary["clicked"],
+            bool(summary["error"]),
+            summary["derived"],
+            published,
         )
         return self.known[key]
 
@@ -168,7 +199,10 @@ class Tree:
         summary = read_summary(self.state_path(key, ".analysis"))
         if summary is None or not (any_version or summary["version"] == self.versions.analysis):
             return None
-        if summary["charts"] and entry_name(readable(key), summary["fingerprint"]) not in self.ledger.entries:
+        if (
+            summary["charts"]
+            and entry_name(readable(key), summary["fingerprint"]) not in self.ledger.entries
+        ):
             return None
         return self._remember(key, summary, self._published(key))
 
@@ -183,7 +217,11 @@ class Tree:
     def reusable_fingerprint(self, key: str) -> str | None:
         """A file that was only touched or copied need not be decoded again."""
         known = self.known.get(key)
-        return known.frame.fingerprint if known and not known.failed and not self.has_new_corners(known) else None
+        return (
+            known.frame.fingerprint
+            if known and not known.failed and not self.has_new_corners(known)
+            else None
+        )
 
     def _stored_sidecar(self, key: str) -> dict[str, Any] | None:
         try:
@@ -191,15 +229,24 @@ class Tree:
                 content = json.loads(stored.read())
         except (OSError, ValueError):
             return None
-        return content if isinstance(content, dict) and isinstance(content.get("provenance"), dict) else None
+        return (
+            content
+            if isinstance(content, dict) and isinstance(content.get("provenance"), dict)
+            else None
+        )
 
     def _published(self, key: str) -> str | None:
         """Return the revision of a capture's sidecar, if it and all that it lists are there."""
         if (sidecar := self._stored_sidecar(key)) is None:
             return None
         folder = os.path.dirname(self.sidecar_path(key))
-        listed = [*sidecar.get("exports", {}).values(), (sidecar.get("illuminant") or {}).get("map")]
-        whole = key != readable(key) or all(os.path.exists(f"{folder}/{place}") for place in listed if place)
+        listed = [
+            *sidecar.get("exports", {}).values(),
+            (sidecar.get("illuminant") or {}).get("map"),
+        ]
+        whole = key != readable(key) or all(
+            os.path.exists(f"{folder}/{place}") for place in listed if place
+        )
         return sidecar["provenance"].get("revision") if whole else None
 
     def recheck(self, key: str) -> None:
@@ -216,8 +263,14 @@ class Tree:
         if not os.path.lexists(path := self.sidecar_path(key)):
             return
         stored = self._stored_sidecar(key)
-        if stored is None and not os.path.exists(self.state_path(key, ".analysis")) and os.path.getsize(path):
-            raise CaptureError(f"{Path(path).name} was not written by calibrator, and is left alone")
+        if (
+            stored is None
+            and not os.path.exists(self.state_path(key, ".analysis"))
+            and os.path.getsize(path)
+        ):
+            raise CaptureError(
+                f"{Path(path).name} was not written by calibrator, and is left alone"
+            )
         if stored and stored.get("format_version") != 1:
             raise CaptureError(f"{Path(path).name} is from a newer calibrator, and is left alone")
 
@@ -254,18 +307,33 @@ class Tree:
         """Record a frame's charts, in place of any record of the same shot."""
         findings, entries = analysis.findings, self.ledger.entries
         if findings.measurement is None:
-            if not findings.error and (old := entries.get(entry_name(frame.key, frame.fingerprint))):
+            if not findings.error and (
+                old := entries.get(entry_name(frame.key, frame.fingerprint))
+            ):
                 self.ledger.remove(old)
             return
-        entry = Entry(source=frame.key, when=frame.when, capture=findings.capture, measurement=findings.measurement, estimate=findings.estimate)
+        entry = Entry(
+            source=frame.key,
+            when=frame.when,
+            capture=findings.capture,
+            measurement=findings.measurement,
+            estimate=findings.estimate,
+        )
         shoot, changes = self.shoot, self.ledger.changes
         if entries.get(entry_name(frame.key, frame.fingerprint)) == entry:
             return
         self.ledger.add(entry)
         if self.ledger.changes == changes:
             shoot.add(entry)
-        for other in [e for e in entries.values() if e.when == frame.when or e.capture.fingerprint == frame.fingerprint]:
-            same_bytes, same_place = other.capture.fingerprint == frame.fingerprint, other.source == frame.key
+        for other in [
+            e
+            for e in entries.values()
+            if e.when == frame.when or e.capture.fingerprint == frame.fingerprint
+        ]:
+            same_bytes, same_place = (
+                other.capture.fingerprint == frame.fingerprint,
+                other.source == frame.key,
+            )
             renamed = same_bytes and not same_place and not (self.base / other.source).exists()
             if renamed or (same_place and not same_bytes and other.capture.camera == frame.camera):
                 self.ledger.remove(other)
@@ -280,7 +348,11 @@ class Tree:
 
     def is_stale(self, key: str) -> bool:
         known = self.known.get(key)
-        return known is not None and not known.derived and known.published != self._revision(known, self.shoot.choose(known.frame))
+        return (
+            known is not None
+            and not known.derived
+            and known.published != self._revision(known, self.shoot.choose(known.frame))
+        )
 
     def result(self, key: str) -> "Result":
         return self.resolver(self.analysis(key), self.shoot.choose(self.known[key].frame), key)
@@ -342,7 +414,11 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def open_trees(
-    paths: Iterable[str | os.PathLike[str]], settings: Settings, out: Path | None = None, *, writable: bool = True
+    paths: Iterable[str | os.PathLike[str]],
+    settings: Settings,
+    out: Path | None = None,
+    *,
+    writable: bool = True,
 ) -> list[tuple[Tree, list[Path]]]:
     """Group files and folders by the tree that each is part of."""
     folders = {}
@@ -360,7 +436,10 @@ def open_trees(
         return [(Tree(base, settings, out, writable=writable), list(folders))]
     whole = [path for path, folder in folders.items() if path == folder]
     grouped: dict[Path, list[Path]] = {}
-    roots = {folder: root_of(min([folder, *(w for w in whole if folder.is_relative_to(w))])) for folder in set(folders.values())}
+    roots = {
+        folder: root_of(min([folder, *(w for w in whole if folder.is_relative_to(w))]))
+        for folder in set(folders.values())
+    }
     for path, folder in folders.items():
         grouped.setdefault(roots[folder], []).append(path)
     return [(Tree(root, settings, writable=writable), members) for root, members in grouped.items()]

@@ -65,8 +65,13 @@ class Tuning(Typed):
         line = np.stack([np.interp(mireds, knots, axis) for axis in points.T], 1)
         distances = np.linalg.norm(line - seen, axis=1)
         kelvin = float(1e6 / mireds[distances.argmin()])
-        for lamp in sorted(self.lamps, key=lambda lamp: float(np.linalg.norm(log_chroma(lamp.white) - seen)))[:1]:
-            if not lamp.on_curve and np.linalg.norm(log_chroma(lamp.white) - seen) + _OFF_CURVE < distances.min():
+        for lamp in sorted(
+            self.lamps, key=lambda lamp: float(np.linalg.norm(log_chroma(lamp.white) - seen))
+        )[:1]:
+            if (
+                not lamp.on_curve
+                and np.linalg.norm(log_chroma(lamp.white) - seen) + _OFF_CURVE < distances.min()
+            ):
                 return lamp.kelvin, lamp.white, lamp.matrix
         return kelvin, *self.at(kelvin)
 

@@ -23,7 +23,9 @@ def _by_content(value: Any) -> Any:
         return {key: _by_content(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_by_content(item) for item in value]
-    if isinstance(value, Path) or (isinstance(value, str) and Path(value).is_absolute() and Path(value).is_file()):
+    if isinstance(value, Path) or (
+        isinstance(value, str) and Path(value).is_absolute() and Path(value).is_file()
+    ):
         return xxhash.xxh3_64_hexdigest(Path(value).read_bytes())
     return value
 
@@ -37,7 +39,10 @@ class Versions:
     @classmethod
     def of(cls, settings: Settings) -> "Versions":
         lights = settings.illuminant
-        networks = [settings.detection.weights or weights.LOCALISER, lights.weights or weights.ILLUMINANT]
+        networks = [
+            settings.detection.weights or weights.LOCALISER,
+            lights.weights or weights.ILLUMINANT,
+        ]
         provenance = {
             "version": __version__,
             "settings": digest(_by_content(settings.model_dump(include=_ANALYSIS)), lights.method),

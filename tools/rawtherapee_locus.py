@@ -16,7 +16,9 @@ def locus() -> np.ndarray:
     # RawTherapee's table lacks the 560 nm row, so every later row moves 5 nm down.
     observer = np.vstack([observer[grid != 560], np.zeros(3)])[np.isin(grid, spectra.WAVELENGTHS)]
     kelvins = np.r_[1e6 / np.linspace(625, 250, 76), 1e6 / np.linspace(249.9, 40, 43)].round()
-    return np.array([[k, *spectra.white_of(observer, spectra.lamp(float(k)))[::2]] for k in kelvins])
+    return np.array(
+        [[k, *spectra.white_of(observer, spectra.lamp(float(k)))[::2]] for k in kelvins]
+    )
 
 
 if __name__ == "__main__":

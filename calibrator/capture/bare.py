@@ -43,4 +43,6 @@ def read_bare(data: bytes, form: Bayer) -> Capture:
     pattern = np.array(["rgb".index(letter) for letter in form.pattern]).reshape(2, 2)
     white = form.white_level or 2**form.bits - 1
     pixels = Mosaic(np.ascontiguousarray(counts), pattern, np.full((2, 2), form.black_level), white)
-    return Capture(CaptureInfo(width=width, height=height, encoding="raw", model=form.camera), pixels)
+    return Capture(
+        CaptureInfo(width=width, height=height, encoding="raw", model=form.camera), pixels
+    )

@@ -39,7 +39,9 @@ def check_segments(data: bytes, page: "TiffPage") -> None:
         end = start + length
         whole = end <= len(data) and length > 0 and start > 0
         if whole and page.compression in _JPEG_COMPRESSIONS:
-            whole = data[start : start + 2] == b"\xff\xd8" and data.rfind(b"\xff\xd9", start, end) > 0
+            whole = (
+                data[start : start + 2] == b"\xff\xd8" and data.rfind(b"\xff\xd9", start, end) > 0
+            )
         if not whole:
             raise IncompleteCaptureError(CUT_SHORT)
 

@@ -47,7 +47,9 @@ def colour_tags(first: TiffPage) -> dict[str, Any]:
             calibration = numbers(first, calibration_tag, np.eye(3)).reshape(3, 3)
             matrix = balance @ calibration @ values.reshape(3, 3)
             if np.linalg.cond(matrix) < 1e3:
-                matrices[_KELVIN.get(int(numbers(first, light_tag, [0])[0]), 6500)] = matrix.tolist()
+                matrices[_KELVIN.get(int(numbers(first, light_tag, [0])[0]), 6500)] = (
+                    matrix.tolist()
+                )
     neutral = numbers(first, 50728)
     return {
         "unique_model": str(first.tags.valueof(50708, "")).strip() or None,
@@ -68,7 +70,9 @@ def plain_mosaic(page: TiffPage, threads: int) -> Mosaic | None:
         or not is_bayer(pattern)
         or list(numbers(page, 50710, (0, 1, 2))) != [0, 1, 2]
         or numbers(page, 50711, [1])[0] != 1
-        or any(code in page.tags for code in (50715, 50716, 50975, 52547))  # black deltas, interleave
+        or any(
+            code in page.tags for code in (50715, 50716, 50975, 52547)
+        )  # black deltas, interleave
         or top % 2
         or left % 2
     ):
@@ -105,7 +109,9 @@ def gain_field(page: TiffPage, size: tuple[int, int], pattern: Array | None) -> 
             top, left, bottom, right, plane, planes, *rest = struct.unpack_from(">10I4dI", body)
             down, across, rows, columns, spacing_v, spacing_h, origin_v, origin_h, depth = rest
             points = np.frombuffer(body, ">f4", rows * columns * depth, 76).astype("f4")
-            places = np.meshgrid((x - origin_h) / (spacing_h or 1), (y - origin_v) / (spacing_v or 1))
+            places = np.meshgrid(
+                (x - origin_h) / (spacing_h or 1), (y - origin_v) / (spacing_v or 1)
+            )
             inside = np.outer(
                 (y * size[1] >= top - down) & (y * size[1] <= (bottom or size[1]) + down),
                 (x * size[0] >= left - across) & (x * size[0] <= (right or size[0]) + across),

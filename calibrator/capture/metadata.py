@@ -37,7 +37,9 @@ def exif_blocks(data: bytes) -> Iterator[bytes]:
 
 def _tags(block: bytes, maker_notes: bool) -> dict[str, Any]:
     try:
-        found = exifread.process_file(io.BytesIO(block), details=maker_notes, extract_thumbnail=False)
+        found = exifread.process_file(
+            io.BytesIO(block), details=maker_notes, extract_thumbnail=False
+        )
     except Exception:  # noqa: BLE001 (exifread raises anything on damaged tags)
         return {}
     tags: dict[str, Any] = {}
@@ -45,7 +47,9 @@ def _tags(block: bytes, maker_notes: bool) -> dict[str, Any]:
         group, _, name = key.partition(" ")
         if group in ("Image", "EXIF") or (group == "MakerNote" and name in _SERIALS + _BALANCE):
             value = tag.values if hasattr(tag, "values") else None
-            tags.setdefault(name, value[0] if isinstance(value, list) and len(value) == 1 else value)
+            tags.setdefault(
+                name, value[0] if isinstance(value, list) and len(value) == 1 else value
+            )
     return tags
 
 

@@ -35,7 +35,9 @@ def is_capture_name(name: str, suffixes: Collection[str]) -> bool:
 
 def is_capture_folder(name: str) -> bool:
     lower = name.lower()
-    return not (lower.startswith(".") or lower in _OTHERS_FOLDERS or lower.endswith(_OTHERS_ENDINGS))
+    return not (
+        lower.startswith(".") or lower in _OTHERS_FOLDERS or lower.endswith(_OTHERS_ENDINGS)
+    )
 
 
 def scan(

@@ -41,7 +41,9 @@ class View:
 def field_at(grid: Array, size: tuple[int, int], x: Array, y: Array) -> Array:
     """Read a smooth (h, w, 3) field that covers a frame of `size`, at 2-D arrays of pixels."""
     height, width = grid.shape[:2]
-    x, y = np.broadcast_arrays((x + 0.5) * width / size[0] - 0.5, (y + 0.5) * height / size[1] - 0.5)
+    x, y = np.broadcast_arrays(
+        (x + 0.5) * width / size[0] - 0.5, (y + 0.5) * height / size[1] - 0.5
+    )
     x, y = x.astype("f4", order="C"), y.astype("f4", order="C")
     return cv2.remap(grid, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
@@ -175,7 +177,8 @@ class Mosaic(Pixels):
         side, period = self.finest_step, self.period
         align = 1 if side == 2 else side
         left, top = (
-            np.clip(np.round((v - (side - 1) / 2) / align), 0, (n - side) // align).astype(int) * align
+            np.clip(np.round((v - (side - 1) / 2) / align), 0, (n - side) // align).astype(int)
+            * align
             for v, n in zip((x, y), self.size, strict=True)
         )
         down, across = np.indices((side, side)).reshape(2, -1)
@@ -237,7 +240,10 @@ class Raster(Pixels):
         while step >= 2 * reached and step % (2 * reached) == 0:  # OpenCV halves far faster
             height, width = (length // 2 for length in crop.shape[:2])
             even = crop[: 2 * height, : 2 * width]
-            crop, reached = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA), 2 * reached
+            crop, reached = (
+                cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA),
+                2 * reached,
+            )
         if (rest := step // reached) > 1:
             height, width = (length // rest for length in crop.shape[:2])
             even = crop[: rest * height, : rest * width]
@@ -246,7 +252,8 @@ class Raster(Pixels):
 
     def _gather(self, x: Array, y: Array) -> tuple[list[Array], Mask]:
         column, row = (
-            np.clip(np.round(v), 0, n - 1).astype(int) for v, n in zip((x, y), self.size, strict=True)
+            np.clip(np.round(v), 0, n - 1).astype(int)
+            for v, n in zip((x, y), self.size, strict=True)
         )
         linear = self._linear(self.data[row, column])
         return list(np.moveaxis(linear, -1, 0)), (linear >= 0.985 * self.ceiling).any(-1)

@@ -47,10 +47,14 @@ def _pixels(raw: rawpy.RawPy, data: bytes) -> Pixels:
         return Raster(counts[..., :3].copy(), table.astype("f4"), min(raw.white_level, 65535))
     period = len(raw.raw_pattern)
     top, left = raw.sizes.top_margin, raw.sizes.left_margin
-    sites = np.array([[raw.raw_color(top + y, left + x) for x in range(period)] for y in range(period)])
+    sites = np.array(
+        [[raw.raw_color(top + y, left + x) for x in range(period)] for y in range(period)]
+    )
     pattern = np.where(sites == 3, 1, sites)
     if period != 6 and not dng.is_bayer(pattern):
-        return Raster(_demosaic(data), np.repeat(np.linspace(0, 1, 65536, dtype="f4")[:, None], 3, 1))
+        return Raster(
+            _demosaic(data), np.repeat(np.linspace(0, 1, 65536, dtype="f4")[:, None], 3, 1)
+        )
     limit = min(raw.camera_white_level_per_channel or [0])
     saturation = limit if limit > black.max() + 0.5 * (raw.white_level - black.max()) else None
     demosaic = partial(_demosaic, data) if period == 6 else None
@@ -74,7 +78,9 @@ def _with_libraw(data: bytes) -> tuple[Pixels, dict[str, Any]]:
     except rawpy.LibRawFileUnsupportedError as error:
         raise CaptureError("not a picture, or a raw format that LibRaw cannot decode") from error
     except (rawpy.LibRawIOError, rawpy.LibRawDataError) as error:
-        raise IncompleteCaptureError("not a picture, or a raw that is cut short or damaged") from error
+        raise IncompleteCaptureError(
+            "not a picture, or a raw that is cut short or damaged"
+        ) from error
     except (rawpy.LibRawError, rawpy.NotSupportedError) as error:
         raise CaptureError(f"LibRaw cannot decode it ({type(error).__name__})") from error
 

@@ -45,7 +45,10 @@ def _decode(data: bytes, suffix: str, settings: Settings) -> Capture:
         return rendered.read_jpeg_or_png(data, settings.encoding)
     if data.startswith(b"v/1\x01"):
         return rendered.read_exr(data, settings.encoding)
-    if data[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+") and suffix in {".dng", *RENDERED_SUFFIXES}:
+    if data[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+") and suffix in {
+        ".dng",
+        *RENDERED_SUFFIXES,
+    }:
         with TiffFile(io.BytesIO(data)) as tiff:
             first = tiff.pages.first
             if first.is_dng:
@@ -65,7 +68,9 @@ def decode(data: bytes, name: str, settings: Settings) -> Capture:
         raise CaptureError("there is not enough memory to decode it") from error
     except Exception as error:  # each codec has its own errors for damaged bytes
         raise IncompleteCaptureError(f"the file is damaged or cut short ({error})") from error
-    return replace(capture, info=capture.info.but(file=readable(name), fingerprint=fingerprint(data)))
+    return replace(
+        capture, info=capture.info.but(file=readable(name), fingerprint=fingerprint(data))
+    )
 
 
 def read_capture(path: Path, settings: Settings) -> Capture:

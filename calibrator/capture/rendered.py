@@ -38,7 +38,9 @@ def as_linear(capture: Capture) -> Capture:
     """Take back the assumption that an untagged file is sRGB."""
     stored = capture.pixels.data
     pixels = Raster(stored, _standard_table("linear", np.iinfo(stored.dtype).max + 1))
-    return replace(capture, info=capture.info.but(encoding="linear", maker_matrices=()), pixels=pixels)
+    return replace(
+        capture, info=capture.info.but(encoding="linear", maker_matrices=()), pixels=pixels
+    )
 
 
 def from_samples(
@@ -103,7 +105,9 @@ def read_jpeg_or_png(data: bytes, encoding: str) -> Capture:
     jpeg = data.startswith(b"\xff\xd8")
     (complete.check_jpeg if jpeg else complete.check_png)(data)
     # The plugins read only the header, and have no size limit of their own.
-    header = (JpegImagePlugin.JpegImageFile if jpeg else PngImagePlugin.PngImageFile)(io.BytesIO(data))
+    header = (JpegImagePlugin.JpegImageFile if jpeg else PngImagePlugin.PngImageFile)(
+        io.BytesIO(data)
+    )
     check_size(*header.size)
     if header.mode not in ("RGB", "RGBA", "P"):
         raise CaptureError(_NO_COLOUR.format("CMYK" if header.mode == "CMYK" else "greyscale"))
@@ -134,7 +138,9 @@ def read_tiff(data: bytes, tiff: TiffFile, encoding: str, threads: int) -> Captu
     coded_rgb = page.photometric == 6 and page.compression == 7  # JPEG decodes its YCbCr to RGB
     planes_rgb = page.photometric == 1 and page.samplesperpixel == 3
     if not (page.photometric == 2 or coded_rgb or planes_rgb):
-        kind = {0: "greyscale", 1: "greyscale", 3: "indexed", 5: "CMYK"}.get(page.photometric, "not RGB")
+        kind = {0: "greyscale", 1: "greyscale", 3: "indexed", 5: "CMYK"}.get(
+            page.photometric, "not RGB"
+        )
         raise CaptureError(_NO_COLOUR.format(kind))
     samples = page.asarray(maxworkers=threads)
     samples = np.moveaxis(samples, 0, -1) if page.planarconfig == 2 else samples
@@ -142,7 +148,10 @@ def read_tiff(data: bytes, tiff: TiffFile, encoding: str, threads: int) -> Captu
         samples = (samples * (65535 / (2**page.bitspersample - 1)) + 0.5).astype("u2")
     curves = None
     if (transfer := page.tags.valueof(301)) is not None:  # TransferFunction: stored to linear
-        curves = np.broadcast_to(np.reshape(transfer, (-1, np.shape(transfer)[-1])).T / 65535, (np.shape(transfer)[-1], 3))
+        curves = np.broadcast_to(
+            np.reshape(transfer, (-1, np.shape(transfer)[-1])).T / 65535,
+            (np.shape(transfer)[-1], 3),
+        )
     icc = page.tags.valueof(34675) if curves is None else None
     capture = from_samples(samples, encoding, read_metadata(data), icc, curves)
     return replace(capture, maybe_unfinished=complete.ends_blank(data, samples))

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from calibrator.arrays import Array
-from calibrator.charts.pose import BENDS, Pose, Pyramid, bend_basis, lattice
+from calibrator.charts.pose import BENDS, Pose, Pyramid, bent, lattice
 
 DENSITY = 7
 _SIZES = (0.72, 0.85, 1.0)  # of a patch, in pitches; 1 is a chart without gutters
@@ -33,7 +33,9 @@ def _template(columns: int, rows: int, size: float) -> Array:
     def profiles(count: int) -> Array:
         offsets = lattice(count, 1, DENSITY)[0, :, :1] - np.arange(count)
         edge = 1.7 / _SOFTNESS
-        return (np.tanh((offsets + size / 2) * edge / 2) - np.tanh((offsets - size / 2) * edge / 2)) / 2
+        return (
+            np.tanh((offsets + size / 2) * edge / 2) - np.tanh((offsets - size / 2) * edge / 2)
+        ) / 2
 
     patches = np.kron(profiles(rows), profiles(columns))
     return np.linalg.qr(np.column_stack([patches, np.ones(len(patches))]))[0].astype("f4")
@@ -48,7 +50,8 @@ def _motions(columns: int, rows: int) -> Array:
     one, zero = np.ones_like(x), np.zeros_like(x)
     along = np.stack([x, y, one, zero, zero, zero, -x * x, -x * y], -1)
     across = np.stack([zero, zero, zero, x, y, one, -x * y, -y * y], -1)
-    return np.concatenate([np.stack([along, across], 1), bend_basis(centred)], -1).astype("f4")
+    bends = np.transpose([bent(x, y, bend) for bend in np.eye(BENDS)])
+    return np.concatenate([np.stack([along, across], 1), bends], -1).astype("f4")
 
 
 def _moved(pose: Pose, step: Array) -> Pose:
@@ -59,28 +62,34 @@ def _moved(pose: Pose, step: Array) -> Pose:
     return replace(pose, homography=homography, bend=pose.bend + step[8:])
 
 
-def align(pyramid: Pyramid, pose: Pose, rounds: int, bend: bool = False) -> tuple[Pose, float]:
-    """Return the aligned pose, and the share of the picture's variance that is not a grid's."""
+def align(
+    pyramid: Pyramid, pose: Pose, rounds: int, bend: bool = False
+) -> tuple[Pose, float, float]:
+    """Return the aligned pose, and the share of variance that is not a grid's: in the median cell,
+    and over all cells."""
     columns, rows = pose.columns, pose.rows
     points, motions = lattice(columns, rows, DENSITY, _MARGIN), _motions(columns, rows)
     inner = (slice(_MARGIN, -_MARGIN),) * 2
     stiffness = np.r_[np.full(6, 0.002), np.full(2, 0.004), np.full(BENDS, 0.004 if bend else 1e3)]
     templates = [_template(columns, rows, size) for size in _SIZES]
-    unexplained = 1.0
+    unexplained = overall = 1.0
+    basis = None
     for _ in range(rounds):
         rgb, inside = pyramid.straighten(pose, points, DENSITY)
         picture = cv2.GaussianBlur(compressed(rgb), (5, 5), 0.7)
         values = picture[inner].reshape(-1, 3)
-        basis = max(templates, key=lambda template: float(np.square(template.T @ values).sum()))
+        if basis is None:
+            basis = max(templates, key=lambda template: float(np.square(template.T @ values).sum()))
         residual = values - basis @ (basis.T @ values)
 
         # A cell counts less as it fits worse: fingers, glare and the frame's edge.
         misfit = np.square(residual).reshape(rows, DENSITY, columns, -1).mean((1, 3))
         seen = inside[inner].reshape(rows, DENSITY, columns, DENSITY).all((1, 3))
         if seen.sum() < 8:
-            return pose, 1.0
+            return pose, 1.0, 1.0
         typical = float(np.median(misfit[seen])) + 1e-9
-        unexplained = typical / (float(values.var(0).mean()) + 1e-9)
+        variance = float(np.square(cv2.meanStdDev(picture[inner])[1]).mean()) + 1e-9
+        unexplained, overall = typical / variance, float(misfit[seen].mean()) / variance
         trust = np.sqrt(seen / (1 + (misfit / (2.5 * typical)) ** 2)).astype("f4")
         trust = trust.repeat(DENSITY, 0).repeat(DENSITY, 1).reshape(-1, 1)
 
@@ -88,7 +97,7 @@ def align(pyramid: Pyramid, pose: Pose, rounds: int, bend: bool = False) -> tupl
             cv2.Sobel(picture, -1, dx, 1 - dx, scale=DENSITY / 8)[inner].reshape(-1, 3, 1)
             for dx in (1, 0)
         )
-        slopes = (along * motions[:, None, 0] + down * motions[:, None, 1]).reshape(len(values), -1)
+        slopes = (np.concatenate([along, down], 2) @ motions).reshape(len(values), -1)
         slopes = ((slopes - basis @ (basis.T @ slopes)) * trust).reshape(3 * len(values), -1)
         normal = (slopes.T @ slopes).astype(float)
         prior = stiffness * (normal[2, 2] + normal[5, 5]) / 2 + 1e-9
@@ -97,8 +106,6 @@ def align(pyramid: Pyramid, pose: Pose, rounds: int, bend: bool = False) -> tupl
         step[:8] *= 1.3  # noise in the slopes makes Gauss-Newton fall short
         furthest = float(np.abs(motions[:: DENSITY - 1] @ step).max())
         pose = _moved(pose, step * min(1, 0.3 / (furthest + 1e-9)))
-        if not pose.plausible:
-            return pose, 1.0
-        if furthest < 0.025:
+        if furthest < 0.04:
             break
-    return pose, unexplained
+    return (pose, unexplained, overall) if pose.plausible else (pose, 1.0, 1.0)

@@ -18,11 +18,12 @@ from calibrator.networks import Networks
 from calibrator.settings import Detection as Options
 from calibrator.settings import GivenChart
 
-MAX_COST = 0.16
+MAX_COST = 0.2
 MAX_UNEXPLAINED = 0.3
 MAX_CANDIDATES = 48
-_FIRST_LOOK, _SECOND_LOOK, _SURE = 0.12, 0.25, 0.6  # the localiser's scores
-_WORTH_ALIGNING = 0.55
+_FIRST_LOOK, _SECOND_LOOK, _LIKELY, _SURE = 0.3, 0.35, 0.6, 0.8  # the localiser's scores
+_WORTH_ALIGNING = 0.36
+_BENT, _ROUGH = 0.12, 0.045  # beyond either, the grid may have locked on a cell off
 
 
 def propose(pyramid: Pyramid, networks: Networks) -> list[tuple[float, Pose]]:
@@ -50,13 +51,19 @@ def _surroundings(pyramid: Pyramid, block: Pose, density: int, margin: int) -> V
     """Return a block and `margin` samples around it, made straight."""
     rgb, _ = pyramid.straighten(block, lattice(6, 4, density, margin), density)
     first = (0.5 - margin) / density - 0.5
-    return View(rgb, block.homography @ translation(first, first) @ np.diag([1, 1, density]) / density)
+    return View(
+        rgb, block.homography @ translation(first, first) @ np.diag([1, 1, density]) / density
+    )
 
 
-def _look_again(pyramid: Pyramid, blocks: list[Pose], networks: Networks) -> list[tuple[float, Pose]]:
+def _look_again(
+    pyramid: Pyramid, blocks: list[Pose], networks: Networks
+) -> list[tuple[float, Pose]]:
     """Show the localiser each block upright and at its best size, where it is most exact."""
     views = [_surroundings(pyramid, block, 8, 24) for block in blocks]
-    outputs = networks.localise([proposals.network_input(view.rgb) for view in views]) if views else []
+    outputs = (
+        networks.localise([proposals.network_input(view.rgb) for view in views]) if views else []
+    )
     found = []
     for view, output in zip(views, outputs, strict=True):
         output[0, :, :1] = output[0, :1] = -np.inf  # a neighbour at the edge has its own proposal
@@ -73,28 +80,71 @@ def _segmented(view: View) -> list[Pose]:
 
 
 def _verify(pyramid: Pyramid, layout: Layout, pose: Pose) -> Detection | None:
-    pose, unexplained = align(pyramid, pose, 8, bend=True)
+    pose, unexplained, misfit = align(pyramid, pose, 8, bend=True)
     if unexplained > MAX_UNEXPLAINED:
         return None
     cost = colour_cost(*cell_colours(pyramid, pose), layout)
-    return Detection(layout, pose, cost) if cost < MAX_COST else None
+    return Detection(layout, pose, cost, misfit) if cost < MAX_COST else None
 
 
-def recognise(pyramid: Pyramid, block: Pose, charts: Sequence[Layout]) -> Detection | None:
-    """Return the chart on whose lattice a block lies, if it is one that we know."""
-    block, unexplained = align(pyramid, block, 5)
-    if unexplained > 2 * MAX_UNEXPLAINED:
-        return None
-    options = [option for option in placements(pyramid, block, charts) if option[0] < 0.75]
-    rough = []
-    for likeness, layout, pose in options:
-        if likeness < options[0][0] + 0.2 and pose.plausible:
-            rough.append((colour_cost(*cell_colours(pyramid, pose), layout), layout, pose))
+def _identify(
+    pyramid: Pyramid, block: Pose, charts: Sequence[Layout], limit: float
+) -> Detection | None:
+    options = placements(pyramid, block, charts)
+    options = [option for option in options if option[0] < min(limit, options[0][0] + 0.15)]
     # A larger chart goes first: the SG holds a copy of the Classic's patches.
-    for cost, layout, pose in sorted(rough, key=lambda r: (-len(r[1].patch_names), r[0])):
-        if cost < _WORTH_ALIGNING and (found := _verify(pyramid, layout, pose)):
+    for _, layout, pose in sorted(options, key=lambda option: -len(option[1].patch_names)):
+        promising = (
+            pose.plausible and colour_cost(*cell_colours(pyramid, pose), layout) < _WORTH_ALIGNING
+        )
+        if promising and (found := _verify(pyramid, layout, pose)):
             return found
     return None
+
+
+def recognise(
+    pyramid: Pyramid, block: Pose, charts: Sequence[Layout], thorough: bool = True
+) -> Detection | None:
+    """Return the chart on whose lattice a block lies, if it is one that we know."""
+    found = _identify(pyramid, block, charts, 0.4)
+    if found is None and thorough:
+        block, unexplained, _ = align(pyramid, block, 5)
+        found = _identify(pyramid, block, charts, 0.6) if unexplained < MAX_UNEXPLAINED else None
+    return found
+
+
+def _best_near(
+    pyramid: Pyramid, block: Pose, charts: Sequence[Layout], networks: Networks
+) -> Detection | None:
+    """Work hard on a block that the localiser is sure of, until some start ends in a clean fit."""
+    found: list[Detection] = []
+
+    def starts() -> Iterator[Pose]:
+        sheared = []
+        yield block
+        yield from _segmented(_surroundings(pyramid, block, 12, 30))[:2]
+        # The localiser squares up a chart that is steeply tilted about a diagonal.
+        for along, across in ((0.55, 0.1), (-0.55, -0.1), (0.1, 0.3), (-0.1, -0.3)):
+            shear = translation(*block.middle) @ np.array(
+                [[1, along, 0], [across, 1, 0], [0, 0, 1]]
+            )
+            sheared.append(Pose(block.homography @ shear @ translation(*-block.middle), 6, 4))
+        if found:
+            yield from (again for _, again in _look_again(pyramid, sheared, networks)[:2])
+            yield from sheared
+
+    for detection in filter(None, (recognise(pyramid, start, charts) for start in starts())):
+        found.append(detection)
+        if np.abs(detection.pose.bend).max() < _BENT and detection.misfit < _ROUGH:
+            break
+    return min(
+        found, key=lambda d: d.misfit + d.cost + 0.1 * np.abs(d.pose.bend).max(), default=None
+    )
+
+
+def _astray(detection: Detection) -> bool:
+    """A grid that had to bend far and still fits badly has caught the wrong patches at one end."""
+    return bool(np.abs(detection.pose.bend).max() > _BENT and detection.misfit > 2.5 * _ROUGH)
 
 
 def _given_for(path: PurePath, options: Options) -> list[GivenChart]:
@@ -104,7 +154,8 @@ def _given_for(path: PurePath, options: Options) -> list[GivenChart]:
     return named or [
         given
         for given in options.given
-        if fnmatchcase(name, given.files.lower()) or fnmatchcase(f"/{whole}", f"*/{given.files.lower()}")
+        if fnmatchcase(name, given.files.lower())
+        or fnmatchcase(f"/{whole}", f"*/{given.files.lower()}")
     ]
 
 
@@ -127,19 +178,20 @@ def _at_given(pyramid: Pyramid, given: GivenChart, layout: Layout) -> Detection 
     return Detection(layout, pose, cost, given=True)
 
 
-def _search(pyramid: Pyramid, options: Options, networks: Networks) -> Iterator[tuple[Pose, bool]]:
-    """Yield candidate blocks, and whether each is likely enough to segment if aligning fails."""
+def _search(pyramid: Pyramid, options: Options, networks: Networks) -> Iterator[tuple[float, Pose]]:
+    """Yield candidate blocks, each with how sure of it we are."""
     if options.localiser:
         first = propose(pyramid, networks)
-        for score, block in _look_again(pyramid, [block for _, block in first], networks):
-            yield block, score > _SURE
-        yield from ((block, False) for score, block in first if score > _SURE)
+        yield from _look_again(pyramid, [block for _, block in first], networks)
+        yield from ((_LIKELY, block) for score, block in first if score > _SURE)
     if options.definitions or options.charts or not options.localiser:
         for level in pyramid.levels[:3]:
-            yield from ((block, False) for block in _segmented(level))
+            yield from ((_LIKELY, block) for block in _segmented(level))
 
 
-def detect(pyramid: Pyramid, path: PurePath, options: Options, networks: Networks) -> list[Detection]:
+def detect(
+    pyramid: Pyramid, path: PurePath, options: Options, networks: Networks
+) -> list[Detection]:
     """Return the frame's charts, the surest first."""
     known = layouts(options.definitions)
     at_given = [_at_given(pyramid, given, known[given.type]) for given in _given_for(path, options)]
@@ -147,13 +199,19 @@ def detect(pyramid: Pyramid, path: PurePath, options: Options, networks: Network
     if options.charts == 0:
         return found
     charts = list(known.values())
-    for block, likely in _search(pyramid, options, networks):
+    for score, block in _search(pyramid, options, networks):
         if any(detection.pose.covers(block) for detection in found):
             continue
-        detection = recognise(pyramid, block, charts)
-        if detection is None and likely:
-            blocks = _segmented(_surroundings(pyramid, block, 16, 40))[:3]
-            detection = next(filter(None, (recognise(pyramid, b, charts) for b in blocks)), None)
-        if detection and not any(other.pose.covers(detection.pose) for other in found):
+        if score > _SURE:
+            detection = _best_near(pyramid, block, charts, networks)
+        else:
+            detection = recognise(pyramid, block, charts, thorough=score >= _LIKELY)
+        if (
+            detection
+            and not _astray(detection)
+            and not any(other.pose.covers(detection.pose) for other in found)
+        ):
             found.append(detection)
-    return sorted(found, key=lambda detection: (not detection.given, detection.cost))[: options.charts]
+    return sorted(found, key=lambda detection: (not detection.given, detection.cost))[
+        : options.charts
+    ]

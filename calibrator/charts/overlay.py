@@ -26,8 +26,12 @@ def overlay_jpeg(pyramid: Pyramid, charts: list[Detection]) -> bytes:
         draw(chart.pose.outline[None], (80, 255, 80), 2)
         draw(squares, (255, 255, 255), 1)
         draw(squares[:1], (0, 220, 255), 2)  # the first patch
-        x, y = np.maximum(project(np.linalg.inv(view.to_frame), chart.pose.outline).min(0) - (0, 8), (2, 16))
+        x, y = np.maximum(
+            project(np.linalg.inv(view.to_frame), chart.pose.outline).min(0) - (0, 8), (2, 16)
+        )
         label = chart.layout.name + " (mirrored)" * chart.mirrored
-        cv2.putText(picture, label, (int(x), int(y)), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (80, 255, 80), 2)
+        cv2.putText(
+            picture, label, (int(x), int(y)), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (80, 255, 80), 2
+        )
     exif = np.frombuffer(header({305: (ASCII, MARK)}), "u1")
     return cv2.imencodeWithMetadata(".jpg", picture, [cv2.IMAGE_METADATA_EXIF], [exif])[1].tobytes()

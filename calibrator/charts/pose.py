@@ -1,25 +1,23 @@
 """Where a grid of patches lies in a frame, and pictures of it made straight."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
 
-from calibrator.arrays import Array, Mask, project
+from calibrator.arrays import Array, Mask
 from calibrator.capture.pixels import Pixels, View
 from calibrator.charts.layout import Layout
 
 BENDS = 5
 
 
-def bend_basis(centred: Array) -> Array:
-    """Return (..., 2, BENDS): ways in which lenses and bowed cards move points off a homography."""
-    x, y = np.moveaxis(centred, -1, 0)
-    zero, radius = np.zeros_like(x), x * x + y * y
-    along = np.stack([x * radius, y * y, zero, x * x, zero], -1)
-    across = np.stack([y * radius, zero, x * x, zero, y * y], -1)
-    return np.stack([along, across], -2)
+def bent(x: Array, y: Array, bend: Array) -> tuple[Array, Array]:
+    """Return how far a lens or a bowed card moves centred points off a homography."""
+    xx, yy = x * x, y * y
+    radial = bend[0] * (xx + yy)
+    return x * radial + bend[1] * yy + bend[3] * xx, y * radial + bend[2] * xx + bend[4] * yy
 
 
 def translation(x: float, y: float) -> Array:
@@ -45,8 +43,11 @@ class Pose:
 
     def to_pixels(self, points: Array) -> Array:
         if self.bend.any():
-            points = points + bend_basis((points - self.middle) / self.reach) @ self.bend
-        return project(self.homography, points)
+            x, y = np.moveaxis((points - self.middle) / self.reach, -1, 0)
+            points = points + np.stack(bent(x, y, self.bend), -1)
+        return cv2.perspectiveTransform(
+            points.reshape(-1, 1, 2).astype(float), self.homography
+        ).reshape(points.shape)
 
     @cached_property
     def corners(self) -> Array:
@@ -87,6 +88,7 @@ class Detection:
     layout: Layout
     pose: Pose
     cost: float = 0.0  # 0 for colours that are exactly the chart's, near 1 for unrelated ones
+    misfit: float = 0.0  # the share of its picture that is not flat patches and gutters
     given: bool = False
 
     @property
@@ -104,7 +106,11 @@ class Pyramid:
         if pixels.finest_step == 1:
             step = max(s for s in (1, 2, 4, 6, 8, 12, 16, 24, 32) if s <= step)
         else:  # whole cells of the mosaic; an X-Trans cell can also be split in four
-            step = step // (2 * pixels.finest_step) * 2 * pixels.finest_step if pixels.finest_step == 3 else step // 2 * 2
+            step = (
+                step // (2 * pixels.finest_step) * 2 * pixels.finest_step
+                if pixels.finest_step == 3
+                else step // 2 * 2
+            )
         view = pixels.binned(step)
         height, width = view.rgb.shape[:2]
         if (scale := search_size / max(height, width)) < 0.85:
@@ -122,23 +128,25 @@ class Pyramid:
 
     def straighten(self, pose: Pose, points: Array, density: float) -> tuple[Array, Mask]:
         """Sample the frame at (h, w, 2) grid coordinates that lie `density` to a pitch."""
-        where = np.clip(np.nan_to_num(pose.to_pixels(points)), -1e6, 1e6)
-        size = np.array(self.pixels.size)
-        inside = ((where >= -0.5) & (where <= size - 0.5)).all(-1)
+        where, size = np.clip(pose.to_pixels(points), -1e6, 1e6), np.array(self.pixels.size)
+        inside = cv2.inRange(where, (-0.5, -0.5), tuple(size - 0.5)) > 0  # type: ignore[call-overload]
         wanted = pose.pitch / density
-        view = next((v for v in self.levels[::-1] if v.to_frame[0, 0] <= 1.3 * wanted), None)
+        view = next((v for v in self.levels[::-1] if v.to_frame[0, 0] <= 1.45 * wanted), None)
         if view is None and self.levels[0].to_frame[0, 0] > 1.2 * self.pixels.finest_step:
             step = max(self.pixels.finest_step, int(wanted))
             low = np.clip(where.min((0, 1)) - 3 * step, 0, np.maximum(size - 6 * step, 0))
             high = np.minimum(np.maximum(where.max((0, 1)) + 3 * step, low + 6 * step), size)
             view = self.pixels.binned(step, (*low.astype(int).tolist(), *high.astype(int).tolist()))  # type: ignore[arg-type]
         view = view or self.levels[0]
-        local = ((where - view.to_frame[:2, 2]) / np.diag(view.to_frame)[:2]).astype("f4")
+        local = cv2.transform(where, cv2.invertAffineTransform(view.to_frame[:2])).astype("f4")
         rgb = cv2.remap(view.rgb, local, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
         return rgb, inside
 
 
+@cache
 def lattice(columns: int, rows: int, density: int, margin: int = 0) -> Array:
     """Return (h, w, 2) coordinates: `density` samples a cell, and `margin` more on every side."""
-    x, y = ((np.arange(-margin, n * density + margin) + 0.5) / density - 0.5 for n in (columns, rows))
+    x, y = (
+        (np.arange(-margin, n * density + margin) + 0.5) / density - 0.5 for n in (columns, rows)
+    )
     return np.stack(np.meshgrid(x, y), -1)

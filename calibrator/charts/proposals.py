@@ -28,7 +28,8 @@ class Proposal:
 def network_input(linear_rgb: Array) -> Array:
     """Return 8-bit log contrast against the neighbourhood, which no cast or exposure moves."""
     height, width = linear_rgb.shape[:2]
-    mean = np.maximum(cv2.mean(linear_rgb[::4, ::4].copy())[:3], 1e-9)
+    # A mean of roots, so that a bright window does not push a dark chart under the floor.
+    mean = np.square(cv2.mean(np.sqrt(np.maximum(linear_rgb[::4, ::4], 0)))[:3]) + 1e-9
     lift = np.column_stack([np.diag(1 / mean), np.full(3, 0.015)])
     logs = cv2.log(cv2.transform(cv2.max(linear_rgb, 0.0), lift))  # type: ignore[call-overload]
     coarse = cv2.resize(logs, (-(-width // 4), -(-height // 4)), interpolation=cv2.INTER_LINEAR)
@@ -88,7 +89,9 @@ def read_output(output: Array, threshold: float) -> list[Proposal]:
     peaks = (scores >= cv2.dilate(scores, np.ones((3, 3)))) & (scores > threshold)
     cells = cell_centres(*scores.shape)
     found = [
-        Proposal(float(scores[row, column]), decode_pose(output[1:, row, column], cells[row, column]))
+        Proposal(
+            float(scores[row, column]), decode_pose(output[1:, row, column], cells[row, column])
+        )
         for row, column in np.argwhere(peaks)
     ]
     return sorted(found, key=lambda proposal: -proposal.score)

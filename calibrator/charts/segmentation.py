@@ -31,10 +31,14 @@ def _masks(picture: Array) -> list[Array]:
     """Patches are brighter than their surroundings, or at least flat between edges."""
     brightest = np.clip(picture.max(-1) * 90, 0, 255).astype("u1")
     masks = [
-        cv2.adaptiveThreshold(brightest, 255, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY, window, 2)
+        cv2.adaptiveThreshold(
+            brightest, 255, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY, window, 2
+        )
         for window in _WINDOWS
     ]
-    edges = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(-1) / picture.mean(-1)
+    edges = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(-1) / picture.mean(
+        -1
+    )
     masks += [(edges < limit).astype("u1") for limit in (0.08, 0.2)]
     return [cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3))) for mask in masks]
 
@@ -66,7 +70,11 @@ def find_quads(linear_rgb: Array) -> Quads:
             a, b, c, d = corners
             edges = np.column_stack([b - a + c - d, d - a + c - b]) / 2
             x, y = np.clip(corners.mean(0), 0, np.array(taken.shape[::-1]) - 1).astype(int)
-            if not taken[y, x] and np.linalg.cond(edges) < 3.5 and abs(edges).max() < len(picture) / 3:
+            if (
+                not taken[y, x]
+                and np.linalg.cond(edges) < 3.5
+                and abs(edges).max() < len(picture) / 3
+            ):
                 taken[max(0, y - 2) : y + 3, max(0, x - 2) : x + 3] = True
                 centres.append(corners.mean(0))
                 sides.append(edges)
@@ -105,7 +113,9 @@ def _lattice(centres: Array, sides: Array) -> tuple[Array, Array] | None:
         along = (steps[:, axis] > 0.9) & (np.abs(steps[:, 1 - axis]) < 0.45) & (steps[:, axis] < 3)
         if not along.any():
             return None
-        axes.append(np.median(offsets[along & (steps[:, axis] < 1.45 * steps[along, axis].min())], 0))
+        axes.append(
+            np.median(offsets[along & (steps[:, axis] < 1.45 * steps[along, axis].min())], 0)
+        )
     homography = np.vstack([np.column_stack([*axes, centres[seed]]), [0, 0, 1]])
     for radius in (1, 2, 3, 5, 8):
         places = project(np.linalg.pinv(homography), centres)
@@ -132,6 +142,8 @@ def find_blocks(linear_rgb: Array) -> list[Pose]:
             low, high = cells.min(0), cells.max(0)
             starts = [np.round((low + high) / 2 - (2.5, 1.5))]
             if (high - low > (7, 5)).any() or len(cells) > 26:  # two pages, or a larger chart
-                starts += [np.array([x, y]) for x in (low[0], high[0] - 5) for y in (low[1], high[1] - 3)]
+                starts += [
+                    np.array([x, y]) for x in (low[0], high[0] - 5) for y in (low[1], high[1] - 3)
+                ]
             blocks += [Pose(homography @ translation(*start), 6, 4) for start in starts]
     return [block for block in blocks if block.plausible]

@@ -17,7 +17,11 @@ def _tree(arguments: Namespace, settings: Settings) -> Tree:
 
 def _as_last_run(tree: Tree, arguments: Namespace, settings: Settings) -> Settings:
     """Unless told otherwise, frames are updated with the settings that made them."""
-    return settings if settings.model_fields_set or arguments.config else tree.last_settings() or settings
+    return (
+        settings
+        if settings.model_fields_set or arguments.config
+        else tree.last_settings() or settings
+    )
 
 
 def calibrations(arguments: Namespace, settings: Settings) -> int:
@@ -28,7 +32,9 @@ def calibrations(arguments: Namespace, settings: Settings) -> int:
             "id": entry.id,
             "time": f"{datetime.fromtimestamp(entry.when):%Y-%m-%d %H:%M:%S}",
             "camera": f"{entry.capture.camera_name} {entry.capture.serial or ''}".strip(),
-            "verdict": "revoked" if entry.id in ledger.decisions.revoked else entry.measurement.verdict,
+            "verdict": "revoked"
+            if entry.id in ledger.decisions.revoked
+            else entry.measurement.verdict,
             "kelvin": round(fit.cct) if fit and fit.cct else "",
             "delta_e": fit.delta_e.mean if fit and fit.delta_e else "",
             "pins": sum(pin.id == entry.id for pin in ledger.decisions.pins.values()),
@@ -50,13 +56,17 @@ def revoke(arguments: Namespace, settings: Settings) -> int:
 
 
 def keep(arguments: Namespace, settings: Settings) -> int:
-    entry = curation.keep(_tree(arguments, settings), arguments.name, arguments.new_name, replace=arguments.force)
+    entry = curation.keep(
+        _tree(arguments, settings), arguments.name, arguments.new_name, replace=arguments.force
+    )
     tell(f"{entry.id} ({entry.source}) is kept as '{arguments.new_name}'")
     return 0
 
 
 def pin(arguments: Namespace, settings: Settings) -> int:
-    settings = _as_last_run(open_trees(arguments.paths, settings, arguments.out)[0][0], arguments, settings)
+    settings = _as_last_run(
+        open_trees(arguments.paths, settings, arguments.out)[0][0], arguments, settings
+    )
     for tree, members in open_trees(arguments.paths, settings, arguments.out):
         keys = batch.keys_in(tree, members, {})
         batch.analyse_all([(tree, key) for key in keys], settings, False, None)
@@ -75,7 +85,9 @@ def install(arguments: Namespace, _: Settings) -> int:
 
     copies = dict(copy(arguments.folders, arguments.program, arguments.out))
     if not copies:
-        raise SettingsError(f"no profiles for {arguments.program} are there: run with --config {arguments.program} first")
+        raise SettingsError(
+            f"no profiles for {arguments.program} are there: run with --config {arguments.program} first"
+        )
     for path, state in copies.items():
         print(f"{state}: {path}")
     if "installed" in copies.values():

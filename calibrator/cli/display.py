@@ -17,7 +17,11 @@ def tell(text: str) -> None:
 
 
 def show(outcome: Outcome, as_json: bool) -> None:
-    line = printable(f"{outcome.name}: FAILED: {outcome.error}") if outcome.error else line_of(outcome.name, outcome.sidecar)
+    line = (
+        printable(f"{outcome.name}: FAILED: {outcome.error}")
+        if outcome.error
+        else line_of(outcome.name, outcome.sidecar)
+    )
     if as_json:
         print("\n".join(map(json.dumps, outcome.events)), flush=True)
     elif not outcome.failed:
@@ -42,9 +46,13 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
                 from rich.console import Console
                 from rich.progress import Progress
 
-                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+                bar = stack.enter_context(
+                    Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                )
                 bars.extend((bar, bar.add_task(title)))
-            bars[0].update(bars[1], completed=done, total=total, description=f"{title} {done}/{total} {note}")
+            bars[0].update(
+                bars[1], completed=done, total=total, description=f"{title} {done}/{total} {note}"
+            )
             if done == total:
                 stack.close()
 
@@ -56,7 +64,15 @@ def table(rows: Sequence[Mapping[str, Any]], as_json: bool = False) -> None:
         print("\n".join(map(json.dumps, rows)))
         return
     headings = list(dict.fromkeys(key for row in rows for key in row))
-    cells = [headings] + [[printable(f"{v:.3f}" if isinstance(v := row.get(h, ""), float) else str(v)) for h in headings] for row in rows]
+    cells = [headings] + [
+        [
+            printable(f"{v:.3f}" if isinstance(v := row.get(h, ""), float) else str(v))
+            for h in headings
+        ]
+        for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in cells:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+        )

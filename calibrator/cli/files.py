@@ -19,12 +19,24 @@ from calibrator.files import check_replaceable, write_atomic
 from calibrator.settings import Settings
 
 
-def _each(paths: list[Path], out: Path | None, settings: Settings, task: tuple[Any, ...], finish: Callable[[Path, str, "Future[Any]"], None]) -> int:
+def _each(
+    paths: list[Path],
+    out: Path | None,
+    settings: Settings,
+    task: tuple[Any, ...],
+    finish: Callable[[Path, str, "Future[Any]"], None],
+) -> int:
     """Run a task on every capture; `finish` also gets a name that no other capture has."""
     check(settings)
     if missing := [path for path in paths if not path.exists()]:
         raise SettingsError(f"{missing[0]} does not exist")
-    files = list(dict.fromkeys(file for path in paths for file in (scan(path, settings.suffixes, out) if path.is_dir() else [path])))
+    files = list(
+        dict.fromkeys(
+            file
+            for path in paths
+            for file in (scan(path, settings.suffixes, out) if path.is_dir() else [path])
+        )
+    )
     names = [file.name for file in files]
     if len({name.lower() for name in names}) < len(names):
         from calibrator.applying import common_folder
@@ -33,7 +45,9 @@ def _each(paths: list[Path], out: Path | None, settings: Settings, task: tuple[A
         names = [file.resolve().relative_to(base).as_posix() for file in files]
     status, (function, *options) = 0, task
     with open_pool(settings, len(files)) as pool:
-        futures = in_order(pool, files, lambda file: pool.submit(function, file.absolute(), settings, *options))
+        futures = in_order(
+            pool, files, lambda file: pool.submit(function, file.absolute(), settings, *options)
+        )
         for file, name, future in zip(files, names, futures, strict=True):
             try:
                 finish(file, name, future)
@@ -54,14 +68,26 @@ def detect(arguments: Namespace, settings: Settings) -> int:
             print(json.dumps({"file": str(file), "charts": [], "error": str(error)}), flush=True)
         charts, overlay = future.result()
         if arguments.json:
-            print(json.dumps({"file": str(file), "charts": [chart.model_dump() for chart in charts]}), flush=True)
+            print(
+                json.dumps({"file": str(file), "charts": [chart.model_dump() for chart in charts]}),
+                flush=True,
+            )
         else:
-            places = [f"{c.type} at " + " ".join(f"{x:.0f},{y:.0f}" for x, y in c.corner_patch_centres) for c in charts]
+            places = [
+                f"{c.type} at " + " ".join(f"{x:.0f},{y:.0f}" for x, y in c.corner_patch_centres)
+                for c in charts
+            ]
             print(printable(f"{file}: {'; '.join(places) or 'no chart'}"), flush=True)
         if overlay:
             _write(arguments.overlay / f"{name}.overlay.jpg", overlay)
 
-    return _each(arguments.paths, arguments.overlay, settings, (tasks.detect, bool(arguments.overlay)), finish)
+    return _each(
+        arguments.paths,
+        arguments.overlay,
+        settings,
+        (tasks.detect, bool(arguments.overlay)),
+        finish,
+    )
 
 
 def estimate(arguments: Namespace, settings: Settings) -> int:
@@ -77,7 +103,15 @@ def apply(arguments: Namespace, settings: Settings) -> int:
 
     status = 0
     with progress_bar("Analysing") as progress:
-        for done in write_all(arguments.paths, arguments.out, settings, arguments.format, arguments.space, arguments.match_exposure, progress):
+        for done in write_all(
+            arguments.paths,
+            arguments.out,
+            settings,
+            arguments.format,
+            arguments.space,
+            arguments.match_exposure,
+            progress,
+        ):
             if done.sidecar:
                 doubts = "".join(f" | warning: {note.message}" for note in done.sidecar.warnings)
                 print(printable(f"{done.output}: {headline(done.sidecar)}{doubts}"), flush=True)

@@ -36,7 +36,21 @@ def tune(arguments: Namespace, settings: Settings) -> int:
     tuning_files.check_free(out)
     tuned = measure(arguments.folder.absolute(), settings, manifest, out)
     tuning_files.write_tuning(tuned, out, arguments.target, sensor)
-    table([{"lamp": p.name, "kelvin": round(p.kelvin), "from": p.kelvin_from, "r/g": p.r, "b/g": p.b, "delta_e": p.delta_e, "curve": "on" if p.on_curve else "off", "frames": len(p.frames)} for p in tuned.tuning.lamps])
+    table(
+        [
+            {
+                "lamp": p.name,
+                "kelvin": round(p.kelvin),
+                "from": p.kelvin_from,
+                "r/g": p.r,
+                "b/g": p.b,
+                "delta_e": p.delta_e,
+                "curve": "on" if p.on_curve else "off",
+                "frames": len(p.frames),
+            }
+            for p in tuned.tuning.lamps
+        ]
+    )
     _tell_left_out(tuned.left_out)
     tell("\n".join([*tuned.notes, f"Wrote {', '.join(tuning_files.NAMES)} in {out}"]))
     return int(tuned.unreadable)
@@ -52,7 +66,11 @@ def _renders(arguments: Namespace) -> Iterator["Labelled"]:
     render = renderer.Renderer(photos.read_backgrounds(arguments.folder, "held_out"), style)
     for number in range(arguments.renders):
         picture, charts = render(np.random.default_rng([1, number]))
-        yield as_stored(str(number), picture, [chart.corners for chart in charts if chart.layout.name == "classic"])
+        yield as_stored(
+            str(number),
+            picture,
+            [chart.corners for chart in charts if chart.layout.name == "classic"],
+        )
 
 
 def detection(arguments: Namespace, settings: Settings) -> int:
@@ -62,10 +80,18 @@ def detection(arguments: Namespace, settings: Settings) -> int:
 
     check(settings)
     folder, rng = arguments.folder.absolute(), np.random.default_rng(0)
-    photos = _renders(arguments) if arguments.renders else labelled_photos(folder, arguments.labels or folder.with_suffix(".json"), settings)
+    photos = (
+        _renders(arguments)
+        if arguments.renders
+        else labelled_photos(folder, arguments.labels or folder.with_suffix(".json"), settings)
+    )
     if arguments.degrade:
         photos = (degraded(photo, arguments.degrade, rng) for photo in photos)
-    scores = score_detection(photos, settings, lambda p: "all" if not arguments.renders else "multiple" if len(p.charts) > 1 else "single")
+    scores = score_detection(
+        photos,
+        settings,
+        lambda p: "all" if not arguments.renders else "multiple" if len(p.charts) > 1 else "single",
+    )
     table([{"set": name, **score.figures()} for name, score in scores.items()], arguments.json)
     for score in scores.values():
         for title, names in (("missed in", score.missed), ("false finds in", score.false)):
@@ -77,7 +103,9 @@ def detection(arguments: Namespace, settings: Settings) -> int:
 def colour(arguments: Namespace, settings: Settings) -> int:
     from calibrator.lab.colour import read_spectral, score_colour
 
-    table(score_colour(*read_spectral(arguments.folder, arguments.cameras), settings), arguments.json)
+    table(
+        score_colour(*read_spectral(arguments.folder, arguments.cameras), settings), arguments.json
+    )
     return 0
 
 
@@ -89,7 +117,12 @@ def illuminant(arguments: Namespace, settings: Settings) -> int:
     rows = []
     for path in arguments.sets:
         samples = read_set(path, settings, arguments.split, arguments.black_level)
-        scores = score_set(samples, arguments.methods or ALL_METHODS, settings, arguments.out and arguments.out / path.stem)
+        scores = score_set(
+            samples,
+            arguments.methods or ALL_METHODS,
+            settings,
+            arguments.out and arguments.out / path.stem,
+        )
         if not scores:
             raise SettingsError(f"{path} holds no scene whose light is known")
         rows += [{"set": path.name, **score} for score in scores]
@@ -103,11 +136,17 @@ def awb(arguments: Namespace, settings: Settings) -> int:
     check(settings)
     limits = []
     for typed in arguments.limit:
-        if not (match := re.fullmatch(r"(?:(.+):)?(mean|median|trimean|worst25)=(\d+\.?\d*)", typed.lower())):
+        if not (
+            match := re.fullmatch(
+                r"(?:(.+):)?(mean|median|trimean|worst25)=(\d+\.?\d*)", typed.lower()
+            )
+        ):
             raise SettingsError(f"--limit {typed}: write it as mean=3 or network:worst25=6")
         limits.append((match[1] or "as-shot", match[2], float(match[3])))
     left_out: dict[str, str] = {}
-    rows = scorecard(arguments.folder, arguments.methods or ALL_METHODS, settings, _manifest(arguments), left_out)
+    rows = scorecard(
+        arguments.folder, arguments.methods or ALL_METHODS, settings, _manifest(arguments), left_out
+    )
     _tell_left_out(left_out)
     if not rows:
         raise CaptureError("no capture holds a usable chart")
@@ -117,6 +156,8 @@ def awb(arguments: Namespace, settings: Settings) -> int:
         if not (scored := [row for row in rows if row["method"] == method]):
             raise SettingsError(f"--limit: nothing was scored for '{method}'")
         for row in (row for row in scored if float(row[statistic]) > degrees):
-            tell(f"over the limit: {method} under {row['lamp']} has {statistic} {row[statistic]:.2f}°, above {degrees:g}°")
+            tell(
+                f"over the limit: {method} under {row['lamp']} has {statistic} {row[statistic]:.2f}°, above {degrees:g}°"
+            )
             status = 1
     return status

@@ -38,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("calibrator").setLevel(logging.DEBUG if arguments.debug else logging.WARNING)
     module, function = arguments.handler.split(":")
     try:
-        return getattr(import_module(f"calibrator.cli.{module}"), function)(arguments, _settings(arguments))
+        return getattr(import_module(f"calibrator.cli.{module}"), function)(
+            arguments, _settings(arguments)
+        )
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -47,7 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.debug:
             raise
         expected = isinstance(error, CalibratorError | OSError)
-        print(f"calibrator: {error if expected else f'internal error: {error!r}; --debug shows where'}", file=sys.stderr)
+        print(
+            f"calibrator: {error if expected else f'internal error: {error!r}; --debug shows where'}",
+            file=sys.stderr,
+        )
         return 2 if isinstance(error, SettingsError) else 1
 
 

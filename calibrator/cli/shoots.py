@@ -13,12 +13,20 @@ from calibrator.errors import SettingsError
 from calibrator.settings import Settings
 
 
-def run_and_show(paths: Iterable[Path], settings: Settings, out: Path | None, force: bool = False, as_json: bool = False) -> int:
+def run_and_show(
+    paths: Iterable[Path],
+    settings: Settings,
+    out: Path | None,
+    force: bool = False,
+    as_json: bool = False,
+) -> int:
     counts: Counter[str] = Counter()
     with progress_bar("Analysing") as progress:
         for outcome in batch.run(paths, settings, out, force=force, progress=progress):
             quiet = outcome.state == "up to date" and not outcome.failed
-            counts["failed" if outcome.failed else "up to date" if quiet else outcome.sidecar.status] += 1
+            counts[
+                "failed" if outcome.failed else "up to date" if quiet else outcome.sidecar.status
+            ] += 1
             if not quiet:
                 show(outcome, as_json)
     tell(", ".join(f"{count} {state}" for state, count in counts.items()) or "no captures found")

@@ -27,24 +27,47 @@ def localiser(arguments: Namespace, settings: Settings) -> int:
     schedule = Schedule(arguments.steps or 20000, 4e-3, weight_decay=0.03)
     with progress_bar("Training") as bar:
         backgrounds = read_backgrounds(arguments.data)
-        charts.train(backgrounds, arguments.batch or 48, schedule, _device(settings), arguments.out, lambda done, steps, loss: bar(done, steps, f"loss {loss:.3f}"))
+        charts.train(
+            backgrounds,
+            arguments.batch or 48,
+            schedule,
+            _device(settings),
+            arguments.out,
+            lambda done, steps, loss: bar(done, steps, f"loss {loss:.3f}"),
+        )
     return 0
 
 
 def illuminant(arguments: Namespace, settings: Settings) -> int:
     device = _device(settings)
-    chosen = {name: getattr(arguments, name) for name in ("width", "layers", "scales") if getattr(arguments, name)}
+    chosen = {
+        name: getattr(arguments, name)
+        for name in ("width", "layers", "scales")
+        if getattr(arguments, name)
+    }
     spec = replace(lights.PRESETS[arguments.preset], attention=not arguments.no_attention, **chosen)
     batches: relight.Relighter | LabelledBatches
     if arguments.relight:
         cameras = relight.read_cameras(arguments.relight)
-        scenes = relight.read_scenes(arguments.data, arguments.backgrounds, cameras, arguments.tabletops)
+        scenes = relight.read_scenes(
+            arguments.data, arguments.backgrounds, cameras, arguments.tabletops
+        )
         batches = relight.Relighter(scenes, cameras, arguments.batch or 32, device)
         schedule = Schedule(arguments.steps or 32000, 2e-3, weight_decay=0.05)
     else:
         samples = read_set(arguments.data, settings, "train", arguments.black_level)
         batches = LabelledBatches(samples, spec.input_size, arguments.batch or 16, device)
-        schedule = Schedule(arguments.steps or arguments.epochs * batches.steps_an_epoch, shape="paper")
+        schedule = Schedule(
+            arguments.steps or arguments.epochs * batches.steps_an_epoch, shape="paper"
+        )
     with progress_bar("Training") as bar:
-        lights.train(spec, batches, schedule, device, arguments.out, lambda done, steps, loss: bar(done, steps, f"error {loss:.2f}°"), arguments.start_from)
+        lights.train(
+            spec,
+            batches,
+            schedule,
+            device,
+            arguments.out,
+            lambda done, steps, loss: bar(done, steps, f"error {loss:.2f}°"),
+            arguments.start_from,
+        )
     return 0

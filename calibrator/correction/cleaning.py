@@ -16,10 +16,12 @@ from calibrator.correction.solver import Target, gentle, solve
 from calibrator.records import ToneCurve
 
 MATRIX, WHITE, LEVEL = slice(0, 6), slice(6, 8), slice(8, 9)
-SHADING, FLARE, TONE, TINT = slice(9, 14), slice(14, 15), slice(15, 19), slice(19, 23)
+SHADING, FLARE, FLARE_COLOUR, TONE = slice(9, 14), slice(14, 15), slice(15, 17), slice(17, 21)
+# Only to name a fault, never to mend it:
+TINT, EDGE_VEIL, EDGE_GAIN = slice(21, 25), slice(25, 26), slice(26, 29)
 NEUTRAL_WEIGHT = 2.5  # the greys define the white
 _HELD = 1e4
-_SPOILED = 4.5  # ΔE00 that a sound patch may reach under a spiky lamp
+_SPOILED = 4.8  # ΔE00 that a sound patch may reach under a spiky lamp
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,17 @@ class Problem:
     target: Target
     tone: bool = False
     tint: bool = False  # let the light's colour vary over the chart
+    beyond_edge: Array | None = None  # (B, 1, N): patches that may have their own veil and light
+
+    @property
+    def size(self) -> int:
+        return (
+            EDGE_GAIN.stop
+            if self.beyond_edge is not None
+            else TINT.stop
+            if self.tint
+            else TONE.stop
+        )
 
     @cached_property
     def places(self) -> Array:
@@ -48,12 +61,15 @@ class Problem:
     @cached_property
     def stiffness(self) -> Array:
         """How hard each parameter is pulled to zero, in ΔE00 a unit."""
-        stiffness = np.zeros(TINT.stop)
-        stiffness[SHADING] = 12, 12, 25, 25, 35
-        stiffness[FLARE] = 2.0 if self.tone else 0.6
+        stiffness = np.zeros(EDGE_GAIN.stop)
+        # A camera's rendering moves colours' lightness, which would pass for shading.
+        stiffness[SHADING] = np.array([12, 12, 25, 25, 35]) * (2 if self.tone else 1)
+        stiffness[FLARE_COLOUR] = 20
+        stiffness[FLARE] = 20 if self.tone else 6
         stiffness[TONE] = (0.5, 1.5, 2.5, 4) if self.tone else _HELD
         stiffness[TINT] = 10 if self.tint else _HELD
-        return stiffness
+        stiffness[EDGE_VEIL], stiffness[EDGE_GAIN] = 3, 2
+        return stiffness[: self.size]
 
     def linearised(self, values: Array, tone: Array) -> Array:
         """Apply (..., 4) tone parameters: Legendre terms in log-log, straight beyond the data."""
@@ -69,13 +85,21 @@ class Problem:
         chroma = p[..., None, WHITE]
         if self.tint:
             chroma = chroma + self.places[:2].T @ p[..., TINT].reshape(*p.shape[:-1], 2, 2)
-        return from_log_chroma(chroma) * np.exp(p[..., LEVEL] + p[..., SHADING] @ self.places)[..., None]
+        return (
+            from_log_chroma(chroma)
+            * np.exp(p[..., LEVEL] + p[..., SHADING] @ self.places)[..., None]
+        )
 
     def cleaned(self, p: Array) -> Array:
         """Return (..., N, 3) white-balanced readings, with a perfect white at 1."""
         rgb = self.linearised(self.rgb, p[..., TONE]) if self.tone else self.rgb
-        flare = p[..., FLARE] / 100 * np.exp(-p[..., SHADING] @ self.places)
-        return rgb / self.light(p) - flare[..., None]
+        # Flare has the colour of the whole scene, and a wrong black level has any colour.
+        flare = (p[..., FLARE] + p[..., FLARE_COLOUR] @ np.eye(3)[::2])[..., None, :] / 10
+        clear = rgb / self.light(p) - flare * np.exp(-p[..., SHADING] @ self.places)[..., None]
+        if self.beyond_edge is None:
+            return clear
+        beyond = self.beyond_edge[..., None]
+        return clear * np.exp(-beyond * p[..., None, EDGE_GAIN]) - beyond * p[..., None, EDGE_VEIL]
 
     def xyz(self, p: Array) -> Array:
         rgb = self.cleaned(p)
@@ -84,6 +108,21 @@ class Problem:
 
     def errors(self, p: Array) -> Array:
         return np.linalg.norm(self.target.residuals(self.xyz(p)), axis=-1)
+
+    def veiled(self, p: Array) -> Mask:
+        """Would taking some white light away mend most of a patch's error?"""
+        xyz = self.xyz(p)
+        error = self.target.residuals(xyz)
+        return (
+            angle_between(
+                error,
+                error
+                - self.target.residuals(
+                    xyz - np.maximum(xyz[:, 1:2] - self.target.xyz[:, 1:2], 1e-4) * D50
+                ),
+            )
+            < 28
+        )
 
     def refit(self, start: Array, kept: Array, cauchy: float = 0, rounds: int = 12) -> Array:
         """Solve from (B, P) starts with (B, N) patches kept."""
@@ -101,10 +140,12 @@ class Problem:
         greys = usable & self.layout.neutral
         greys = greys if greys.sum() >= 2 else usable
         whites = np.maximum(self.rgb[greys], 1e-9) / self.target.xyz[greys, 1:2]
-        p = np.zeros(TINT.stop)
+        p = np.zeros(self.size)
         p[WHITE], p[LEVEL] = np.median(log_chroma(whites), 0), np.log(np.median(whites[:, 1]))
         fit = colour_science().characterisation.matrix_colour_correction_Cheung2004
-        p[MATRIX] = fit(self.cleaned(p)[usable], self.target.xyz[usable], 3).T[::2].ravel()
+        p[MATRIX] = (
+            fit(self.rgb[usable] / self.light(p)[usable], self.target.xyz[usable], 3).T[::2].ravel()
+        )
         return p
 
 
@@ -146,7 +187,7 @@ class Cleaned:
 
     @property
     def flare(self) -> float:
-        return float(self.parameters[FLARE][0] / 100)
+        return float(self.parameters[FLARE][0] / 10)
 
     @property
     def tone_curve(self) -> ToneCurve | None:
@@ -165,11 +206,38 @@ class Cleaned:
     def light_spread(self) -> float:
         """Return by how many degrees the light's colour changes over the chart, if it clearly does."""
         tinted = replace(self.problem, tint=True)
-        p = tinted.refit(self.parameters[None], self.usable[None], 2.0, 6)[0]
+        p = tinted.refit(
+            np.pad(self.parameters, (0, tinted.size - self.problem.size))[None],
+            self.usable[None],
+            2.0,
+            6,
+        )[0]
         if Cleaned(tinted, p, self.kept, self.usable).loss > 0.68 * self.loss:
             return 0.0
         light = tinted.light(p)
         return float(angle_between(light[:, None], light).max())
+
+    def edge(self) -> tuple[Mask, bool] | None:
+        """Return the patches beyond an edge of glare or shadow, and whether it is glare, if one
+        explains the readings far better than smooth shading does."""
+        x, y = self.problem.layout.centres.T
+        sides = [
+            1 / (1 + np.exp((cut + 0.5 - along) / softness))
+            for along in (x, y, x + y, x - y)
+            for cut in np.unique(np.quantile(along, (0.22, 0.35, 0.5, 0.65, 0.74), method="lower"))
+            for softness in (0.05, 0.35)
+        ]
+        edged = replace(self.problem, beyond_edge=np.array(sides, float)[:, None])
+        p = np.tile(edged.first_guess(self.usable), (len(sides), 1))
+        p[:, TONE] = self.parameters[TONE]
+        p = edged.refit(p, np.tile(self.usable, (len(sides), 1)), 6.0, 10)
+        losses = np.minimum(edged.errors(p[:, None])[:, 0, self.usable], 8).mean(1)
+        best = int(losses.argmin())
+        if losses[best] > min(0.75 * self.loss, self.loss - 0.45):
+            return None
+        veil, gain = float(p[best, EDGE_VEIL][0]), float(p[best, EDGE_GAIN].mean())
+        glare = abs(veil) > 0.015 and abs(gain) < 0.3
+        return (sides[best] > 0.5) ^ (veil < 0 if glare else gain > 0), glare
 
 
 def _solved(problem: Problem, usable: Mask) -> Cleaned:
@@ -178,9 +246,13 @@ def _solved(problem: Problem, usable: Mask) -> Cleaned:
         p = problem.refit(p, usable[None], scale, 4)
     for _ in range(2):
         errors = problem.errors(p[0])
-        typical = np.median(errors[usable])
-        # The camera sees greys as we do, so they have less excuse than colours.
-        limit = np.where(problem.layout.neutral, max(2.5, 2.5 * typical), max(_SPOILED, 3.8 * typical))
+        typical = min(np.median(errors[usable]), 3)
+        # A camera sees greys as we do. What it sees otherwise is mostly red against green, and
+        # most under warm light; but that never looks like a veil of white.
+        excuse = np.where(problem.veiled(p[0]), 1, 1 + np.abs(problem.target.lab[:, 1]) / 20)
+        # White differs between editions, and black shows any error of the black level.
+        mid_grey = problem.layout.neutral & (np.abs(problem.target.lab[:, 0] - 58) < 28)
+        limit = np.where(mid_grey, max(3, 2.5 * typical), excuse * max(_SPOILED, 3 * typical))
         kept = usable & (errors < limit)
         p = problem.refit(p, kept[None])
     return Cleaned(problem, p[0], kept, usable)

@@ -62,10 +62,16 @@ def settle_encoding(capture: Capture, charts: list[Detection]) -> Capture:
 
     def distance_from_one(rgb: Array) -> float:
         seen = np.log(np.maximum(rgb[greys, 1], 1e-6))
-        slope = np.median((seen[:, None] - seen)[apart] / (true[:, None] - true)[apart]) if apart.any() else 1
+        slope = (
+            np.median((seen[:, None] - seen)[apart] / (true[:, None] - true)[apart])
+            if apart.any()
+            else 1
+        )
         return float(np.log(max(slope, 1e-3)))
 
-    as_srgb, as_is = (distance_from_one(r.rgb) for r in (readings, read_patches(linear.pixels, charts[0])))
+    as_srgb, as_is = (
+        distance_from_one(r.rgb) for r in (readings, read_patches(linear.pixels, charts[0]))
+    )
     # Cameras add contrast and flare takes it away, so a slope near 1 decides only by a margin.
     return linear if abs(as_is) + 0.1 < abs(as_srgb) else capture
 
@@ -73,7 +79,9 @@ def settle_encoding(capture: Capture, charts: list[Detection]) -> Capture:
 def calibrate(fit: Cleaned, info: CaptureInfo, options: Fit) -> tuple[Calibration, Array]:
     """Return the calibration, and each patch's XYZ under it."""
     problem, kept = fit.problem, fit.kept
-    weights = problem.importance * models.patch_weights(problem.layout, options.patch_weights)[0] * kept
+    weights = (
+        problem.importance * models.patch_weights(problem.layout, options.patch_weights)[0] * kept
+    )
     folds = np.vstack([weights, weights * ~np.eye(len(kept), dtype=bool)[kept]])
     rgb = np.concatenate([fit.rgb[None], fit.held_out()])
     coefficients = models.fit(rgb, folds, problem.target, options.model, options.max_noise_gain)
@@ -127,7 +135,9 @@ def measure(capture: Capture, chart: Detection, settings: Settings) -> Chart:
     findings = list(verdict.exposure_findings(chart, readings, full_scale, settings.limits))
     reference = reference_for(layout, settings)
     if reference.layout is not layout:
-        message = f"this is a {layout.title}, but {reference.name} describes a {reference.layout.title}"
+        message = (
+            f"this is a {layout.title}, but {reference.name} describes a {reference.layout.title}"
+        )
         findings.append(verdict.Finding("fail", "wrong_reference", message))
         reference = reference_for(layout, Settings())
     usable = _usable(readings, info)
@@ -146,7 +156,9 @@ def measure(capture: Capture, chart: Detection, settings: Settings) -> Chart:
         findings.append(verdict.Finding("fail", "few_patches", "too few patches show their colour"))
     else:
         # The verdict is about the chart, so it ignores what a richer model or a limit did.
-        mean_error = float(fit.errors[fit.kept].mean())
+        mean_error = float(
+            delta_e(fit.problem.xyz(fit.parameters), reference.target.xyz)[fit.kept].mean()
+        )
         findings += verdict.fit_findings(causes, fit, mean_error, settings.limits)
         fields = {"fall_off": rounded(fit.fall_off, 3), "flare": rounded(fit.flare, 4)}
         fields["hints"] = _edition_hints(fit, reference.name)

@@ -40,7 +40,9 @@ def _cgats(rows: list[Row]) -> list[Row]:
     first, last = marks.index("BEGIN_DATA_FORMAT"), marks.index("END_DATA_FORMAT")
     fields = [cell for _, cells in rows[first + 1 : last] for cell in cells if cell]
     end = marks.index("END_DATA") if "END_DATA" in marks else len(rows)
-    data = [(line, [c for c in cells if c]) for line, cells in rows[marks.index("BEGIN_DATA") + 1 : end]]
+    data = [
+        (line, [c for c in cells if c]) for line, cells in rows[marks.index("BEGIN_DATA") + 1 : end]
+    ]
     return [(rows[first][0], fields), *(row for row in data if not row[1][0].startswith("#"))]
 
 
@@ -52,7 +54,11 @@ def _colour_columns(cells: list[str]) -> tuple[str, list[int]] | None:
         return "spectra", waves
     for kind in ("lab", "xyz"):
         matches = [
-            [i for i, text in enumerate(keys) if re.fullmatch(f"(cie)?({kind})?{axis}(star)?", text)]
+            [
+                i
+                for i, text in enumerate(keys)
+                if re.fullmatch(f"(cie)?({kind})?{axis}(star)?", text)
+            ]
             for axis in kind
         ]
         if all(matches):
@@ -76,7 +82,9 @@ def _transposed(rows: list[Row]) -> list[Row]:
 def _check_conditions(path: Path, text: str) -> None:
     lines = text.split("\n")
     # The lamp inside an instrument is often named too; what counts is how the values are computed.
-    stated = [line for line in lines if re.search("weighting|illuminant|illumination_name", line, re.I)]
+    stated = [
+        line for line in lines if re.search("weighting|illuminant|illumination_name", line, re.I)
+    ]
     for place in ("\n".join(stated), text):
         names = {"".join(found).upper().replace(" ", "") for found in _ILLUMINANT.findall(place)}
         if others := sorted(names - {"D50"}):
@@ -106,7 +114,11 @@ def _with_headings(path: Path, text: str, rows: list[Row]) -> Measurements | Non
     for at, (_, headings) in enumerate(rows):
         if found := _colour_columns(headings):
             kind, columns = found
-            body = [(n, cells + [""] * len(headings)) for n, cells in rows[at + 1 :] if cells != headings]
+            body = [
+                (n, cells + [""] * len(headings))
+                for n, cells in rows[at + 1 :]
+                if cells != headings
+            ]
             break
     else:
         return None
@@ -122,7 +134,9 @@ def _with_headings(path: Path, text: str, rows: list[Row]) -> Measurements | Non
                 "holds the separator"
             )
         if bad := [i for i in columns if number(cells[i]) is None]:
-            raise SettingsError(f"{path}, line {line}: {headings[bad[0]]} is '{cells[bad[0]]}', not a number")
+            raise SettingsError(
+                f"{path}, line {line}: {headings[bad[0]]} is '{cells[bad[0]]}', not a number"
+            )
     if kind != "spectra":
         _check_conditions(path, text)
     values = np.array([[number(cells[i]) for i in columns] for _, cells in body], float)
@@ -134,7 +148,9 @@ def _with_headings(path: Path, text: str, rows: list[Row]) -> Measurements | Non
 
 def _without_headings(path: Path, text: str, rows: list[Row]) -> Measurements | None:
     filled = [(line, [cell for cell in cells if cell]) for line, cells in rows]
-    body = [(n, cells) for n, cells in filled if len(cells) >= 3 and None not in map(number, cells[-3:])]
+    body = [
+        (n, cells) for n, cells in filled if len(cells) >= 3 and None not in map(number, cells[-3:])
+    ]
     if len(body) < 12 or {len(cells) for _, cells in body} not in ({3}, {4}, {5}):
         return None
     _check_conditions(path, text)
@@ -157,4 +173,6 @@ def read_measurements(path: Path) -> Measurements:
                 errors.append(error)
         if errors:
             raise errors[0]
-    raise SettingsError(f"{path} has no rows under headings for L, a, b, for X, Y, Z or for wavelengths")
+    raise SettingsError(
+        f"{path} has no rows under headings for L, a, b, for X, Y, Z or for wavelengths"
+    )

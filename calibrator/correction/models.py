@@ -58,7 +58,9 @@ def fit(rgb: Array, weights: Array, target: Target, model: Model, max_gain: floa
 
     root = np.sqrt(weights)[..., None]
     linear = np.linalg.pinv(terms @ free[:2].T * root) @ ((target.xyz - terms @ base.T) * root)
-    start = np.pad(linear.swapaxes(1, 2), [(0, 0), (0, 0), (0, len(free) - 2)]).reshape(len(rgb), -1)
+    start = np.pad(linear.swapaxes(1, 2), [(0, 0), (0, 0), (0, len(free) - 2)]).reshape(
+        len(rgb), -1
+    )
     solved = solve(
         lambda p: target.residuals(terms[:, None] @ coefficients(p).swapaxes(-1, -2)),
         penalties,

@@ -85,8 +85,13 @@ def _matched(path: Path, measured: Measurements, charts: list[Layout]) -> Refere
             f"'{layout.patch_names[order[row]]}' of a {layout.title} (ΔE00 {errors[row]:.0f} away)"
         )
     ordered = xyz[np.argsort(order)]
-    if layout.neutral.any() and np.hypot(*xyz_to_lab(ordered[layout.neutral])[:, 1:].mean(0)) > _GREY_LIMIT:
-        raise SettingsError(f"{path}: its greys are not grey under D50; is it for another illuminant?")
+    if (
+        layout.neutral.any()
+        and np.hypot(*xyz_to_lab(ordered[layout.neutral])[:, 1:].mean(0)) > _GREY_LIMIT
+    ):
+        raise SettingsError(
+            f"{path}: its greys are not grey under D50; is it for another illuminant?"
+        )
     return Reference(path.name, layout, Target(ordered))
 
 
@@ -112,6 +117,10 @@ def reference_for(layout: Layout, settings: Settings) -> Reference:
         return _from_file(path, path.stat().st_mtime_ns, definitions)
     known = {_edition_key(e): e for chart in layouts(definitions).values() for e in chart.editions}
     if wanted and _edition_key(wanted) not in known:
-        raise SettingsError(f"reference '{wanted}' is neither a file nor one of: {', '.join(known.values())}")
+        raise SettingsError(
+            f"reference '{wanted}' is neither a file nor one of: {', '.join(known.values())}"
+        )
     edition = known.get(_edition_key(wanted or ""))
-    return _from_edition(layout, edition if edition in layout.editions else next(iter(layout.editions)))
+    return _from_edition(
+        layout, edition if edition in layout.editions else next(iter(layout.editions))
+    )

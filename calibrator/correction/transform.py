@@ -31,4 +31,6 @@ def balanced_to(from_xyz: Array, balanced: Array, calibration: Calibration) -> A
     # A polynomial runs away beyond the chart's white, so brighter colours are scaled into range.
     excess = np.maximum(relative.max(-1, keepdims=True), 1)
     terms = expand(relative / excess, calibration.model)
-    return (terms @ (from_xyz @ np.array(calibration.coefficients)).T * (excess * level)).astype("f4")
+    return (terms @ (from_xyz @ np.array(calibration.coefficients)).T * (excess * level)).astype(
+        "f4"
+    )

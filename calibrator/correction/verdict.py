@@ -14,6 +14,7 @@ from calibrator.records import Note, Verdict
 from calibrator.settings import Limit, Limits
 
 CLIPPED = 0.1  # the share of a patch's photosites beyond which it is left out
+_SOUND = 1.3  # a mean ΔE00 under which a fit has nothing left to explain
 _ADVICE = {
     "glare": "glare on {}: tilt the chart",
     "shadow": "shadow on {}: light the chart evenly",
@@ -42,7 +43,7 @@ def left_out(readings: Readings, fit: Cleaned | None) -> Array:
     causes = np.full(len(readings.rgb), "", object)
     if fit is not None:
         seen, true = fit.problem.xyz(fit.parameters), fit.problem.target.xyz
-        veil = (seen[:, 1] > true[:, 1]) & (angle_between(seen - true, true[fit.problem.layout.neutral].sum(0) + 1e-9) < 14)
+        veil = (seen[:, 1] > true[:, 1]) & fit.problem.veiled(fit.parameters)
         shade = (seen[:, 1] < true[:, 1]) & (angle_between(seen, true) < 4)
         causes[~fit.kept] = np.select([veil, shade], ["glare", "shadow"], "covered")[~fit.kept]
         causes[~fit.usable] = "gamut"
@@ -56,15 +57,25 @@ def _beyond(value: float, limit: Limit, code: str, message: str) -> Iterator[Fin
         yield Finding("fail" if value > limit.fail else "warn", code, message)
 
 
-def exposure_findings(chart: Detection, readings: Readings, full_scale: float, limits: Limits) -> Iterator[Finding]:
+def exposure_findings(
+    chart: Detection, readings: Readings, full_scale: float, limits: Limits
+) -> Iterator[Finding]:
     """What is wrong before any fit."""
     layout, clipped = chart.layout, (readings.clipped > CLIPPED) & readings.visible
     reflectance = layout.xyz[:, 1]
     measurable = readings.visible & ~clipped
-    white = np.median(readings.rgb[measurable, 1] / reflectance[measurable]) if measurable.any() else 8.0
+    white = (
+        np.median(readings.rgb[measurable, 1] / reflectance[measurable])
+        if measurable.any()
+        else 8.0
+    )
     white = max(float(white), 1e-9)
     if clipped.any():
-        stops = int(max(1, np.ceil(np.log2(white / full_scale) + 0.3))) if np.isfinite(full_scale) else 1
+        stops = (
+            int(max(1, np.ceil(np.log2(white / full_scale) + 0.3)))
+            if np.isfinite(full_scale)
+            else 1
+        )
         only_white = (reflectance[clipped] > 0.8).all() and layout.neutral[clipped].all()
         what = "white is clipped" if only_white else f"clipping in {name_patches(clipped)}"
         advice = f"lower the exposure {'a stop' if stops == 1 else f'{stops} stops'}"
@@ -81,8 +92,17 @@ def exposure_findings(chart: Detection, readings: Readings, full_scale: float, l
     yield from _beyond(-side, smallest, "too_small", f"patches are {side:.0f} px wide: move closer")
 
 
-def fit_findings(causes: Array, fit: Cleaned, mean_error: float, limits: Limits) -> Iterator[Finding]:
+def fit_findings(
+    causes: Array, fit: Cleaned, mean_error: float, limits: Limits
+) -> Iterator[Finding]:
     spoiled = np.isin(causes, list(_ADVICE))
+    troubled = spoiled.any() or fit.fall_off > limits.fall_off.warn
+    if troubled and fit.loss > _SOUND and (edge := fit.edge()):
+        patches, glare = edge
+        cause = "glare" if glare else "shadow"
+        if (patches & fit.kept).sum() > 1:  # else they were all left out, and did no harm
+            yield Finding("fail", cause, _ADVICE[cause].format(name_patches(patches)))
+            return
     for cause, advice in _ADVICE.items():
         if (causes == cause).any():
             message = advice.format(name_patches(causes == cause))
@@ -96,7 +116,7 @@ def fit_findings(causes: Array, fit: Cleaned, mean_error: float, limits: Limits)
     yield from _beyond(fit.fall_off, limits.fall_off, "uneven_light", message)
     message = f"flare of {fit.flare:.1%} veils the chart: shade the lens or tilt the chart"
     yield from _beyond(fit.flare, limits.flare, "flare", message)
-    spread = fit.light_spread()
+    spread = fit.light_spread() if fit.loss > _SOUND / 2 else 0.0
     message = f"the light's colour changes by {spread:.1f}° across the chart: put it under one lamp"
     yield from _beyond(spread, limits.mixed_light, "mixed_light", message)
     message = (

@@ -50,8 +50,14 @@ class Arrivals(FileSystemEventHandler):
     def _wanted(self, path: Path) -> bool:
         if not path.is_relative_to(self._folder):
             return False
-        in_output = self._tree.out != self._tree.base and path.is_relative_to(self._tree.out) and not self._folder.is_relative_to(self._tree.out)
-        return not in_output and all(map(is_capture_folder, path.parent.relative_to(self._folder).parts))
+        in_output = (
+            self._tree.out != self._tree.base
+            and path.is_relative_to(self._tree.out)
+            and not self._folder.is_relative_to(self._tree.out)
+        )
+        return not in_output and all(
+            map(is_capture_folder, path.parent.relative_to(self._folder).parts)
+        )
 
     def on_any_event(self, event: FileSystemEvent) -> None:
         kind = event.event_type
@@ -65,7 +71,9 @@ class Arrivals(FileSystemEventHandler):
             elif is_capture_name(name, self._suffixes) and self._wanted(Path(place)):
                 self._tell(Arrival(self._tree.key(Path(place)), closed=kind in ("closed", "moved")))
             elif kind == "deleted" and name.endswith(SIDECAR_SUFFIX):
-                self._tell(Arrival(self._tree.key(Path(place.removesuffix(SIDECAR_SUFFIX))), output=True))
+                self._tell(
+                    Arrival(self._tree.key(Path(place.removesuffix(SIDECAR_SUFFIX))), output=True)
+                )
 
     def _deafen(self) -> None:
         if self._observer is not None:
@@ -81,7 +89,9 @@ class Arrivals(FileSystemEventHandler):
                 log.warning("%s is gone; waiting for it to return", self._folder)
             self._identity = None
             return False
-        dead = self._observer is not None and not all(emitter.is_alive() for emitter in self._observer.emitters)
+        dead = self._observer is not None and not all(
+            emitter.is_alive() for emitter in self._observer.emitters
+        )
         if dead or self._identity != (status.st_dev, status.st_ino):
             self._identity = status.st_dev, status.st_ino
             self._deafen()
@@ -115,4 +125,7 @@ class Arrivals(FileSystemEventHandler):
             with suppress(OSError):
                 if self._listen():
                     self._scan()
-            pause = max(self._tree.settings.watch.rescan_seconds, (time.thread_time() - started) / _SCAN_SHARE)
+            pause = max(
+                self._tree.settings.watch.rescan_seconds,
+                (time.thread_time() - started) / _SCAN_SHARE,
+            )

@@ -21,8 +21,18 @@ def events_of(capture: Path, sidecar_path: Path, sidecar: Sidecar) -> list[Event
         "source": calibration and calibration.source,
         "white": calibration and list(calibration.white),
     }
-    notes = [*sidecar.warnings, *(r for c in sidecar.charts if c.verdict == "warn" for r in c.reasons)]
-    events = [{"event": "chart_refused" if n.code == "chart_refused" else "warning", "code": n.code, "message": n.message} for n in notes]
+    notes = [
+        *sidecar.warnings,
+        *(r for c in sidecar.charts if c.verdict == "warn" for r in c.reasons),
+    ]
+    events = [
+        {
+            "event": "chart_refused" if n.code == "chart_refused" else "warning",
+            "code": n.code,
+            "message": n.message,
+        }
+        for n in notes
+    ]
     events.append({"event": sidecar.status, "message": sidecar.error or headline(sidecar)})
     return [event | {"id": digest(common, number)} | common for number, event in enumerate(events)]
 
@@ -45,12 +55,28 @@ def headline(sidecar: Sidecar) -> str:
 
 
 def line_of(name: str, sidecar: Sidecar) -> str:
-    parts = [f"CHART REFUSED: {n.message.removeprefix('chart refused: ')}" for n in sidecar.warnings if n.code == "chart_refused"]
+    parts = [
+        f"CHART REFUSED: {n.message.removeprefix('chart refused: ')}"
+        for n in sidecar.warnings
+        if n.code == "chart_refused"
+    ]
     parts.append(headline(sidecar))
-    parts += [f"chart: {r.message}" for chart in sidecar.charts if chart.verdict == "warn" for r in chart.reasons]
-    parts += [f"warning: {note.message}" for note in sidecar.warnings if note.code != "chart_refused"]
+    parts += [
+        f"chart: {r.message}"
+        for chart in sidecar.charts
+        if chart.verdict == "warn"
+        for r in chart.reasons
+    ]
+    parts += [
+        f"warning: {note.message}" for note in sidecar.warnings if note.code != "chart_refused"
+    ]
     for program, values in sidecar.values_to_type.items():
-        parts.append(f"{program}: " + ", ".join(f"{k} {v:g}" if isinstance(v, float) else f"{k} {v}" for k, v in values.items()))
+        parts.append(
+            f"{program}: "
+            + ", ".join(
+                f"{k} {v:g}" if isinstance(v, float) else f"{k} {v}" for k, v in values.items()
+            )
+        )
     return printable(f"{name}: {' | '.join(parts)}")
 
 

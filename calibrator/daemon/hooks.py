@@ -18,7 +18,9 @@ GROUP = "calibrator.hooks"
 def plugin(name: str) -> Callable[[Event], object]:
     """Load an installed plugin by its entry point's name, or any `module:function`."""
     try:
-        return (EntryPoint(name, name, GROUP) if ":" in name else entry_points(group=GROUP)[name]).load()
+        return (
+            EntryPoint(name, name, GROUP) if ":" in name else entry_points(group=GROUP)[name]
+        ).load()
     except Exception as error:
         raise SettingsError(f"the hook plugin '{name}' cannot be loaded: {error!r}") from error
 
@@ -26,7 +28,10 @@ def plugin(name: str) -> Callable[[Event], object]:
 def with_installed(hooks: tuple[Hook, ...]) -> list[Hook]:
     """Installed plugins hear every event, unless settings name them with a list of events."""
     named = {hook.plugin for hook in hooks}
-    return [*hooks, *(Hook(plugin=name) for name in sorted(entry_points(group=GROUP).names - named))]
+    return [
+        *hooks,
+        *(Hook(plugin=name) for name in sorted(entry_points(group=GROUP).names - named)),
+    ]
 
 
 def describe(hook: Hook) -> str:
@@ -44,7 +49,9 @@ def _post(webhook: Webhook, body: bytes, timeout: float) -> None:
             """A redirect would drop the event, and carry the headers to another host."""
 
     headers = {"Content-Type": "application/json"} | webhook.headers
-    request.build_opener(NoRedirects).open(request.Request(webhook.url, body, headers), timeout=timeout).close()  # noqa: S310
+    request.build_opener(NoRedirects).open(
+        request.Request(webhook.url, body, headers), timeout=timeout
+    ).close()  # noqa: S310
 
 
 def deliver(hook: Hook, event: Event) -> None:
@@ -52,7 +59,13 @@ def deliver(hook: Hook, event: Event) -> None:
     body = json.dumps(event).encode() + b"\n"
     if hook.command:
         try:
-            status = subprocess.run(hook.command, input=body, timeout=hook.timeout, stdout=subprocess.DEVNULL, check=False).returncode  # noqa: S603
+            status = subprocess.run(
+                hook.command,
+                input=body,
+                timeout=hook.timeout,
+                stdout=subprocess.DEVNULL,
+                check=False,
+            ).returncode  # noqa: S603
         except subprocess.TimeoutExpired:
             raise TimeoutError(f"no answer in {hook.timeout:g} s") from None
         if status:

@@ -31,8 +31,14 @@ class _Courier(threading.Thread):
     def __init__(self, hook: Hook, folder: Path) -> None:
         super().__init__(daemon=True)
         self.hook, self.folder = hook, folder
-        self.tag = digest(hook.command, hook.webhook and hook.webhook.url, hook.plugin, hook.events)[:8]
-        self.wake, self.idle, self.stopping = threading.Event(), threading.Event(), threading.Event()
+        self.tag = digest(
+            hook.command, hook.webhook and hook.webhook.url, hook.plugin, hook.events
+        )[:8]
+        self.wake, self.idle, self.stopping = (
+            threading.Event(),
+            threading.Event(),
+            threading.Event(),
+        )
         self.progress = time.monotonic()
         self._resting: dict[Path, float] = {}
 
@@ -41,7 +47,9 @@ class _Courier(threading.Thread):
 
     def _send(self, path: Path) -> None:
         event = json.loads(path.read_bytes())
-        tries = 1 if self._resting else self.hook.retries + 1  # a hook that is down gets one try an event
+        tries = (
+            1 if self._resting else self.hook.retries + 1
+        )  # a hook that is down gets one try an event
         for attempt in range(tries):
             try:
                 hooks.deliver(self.hook, event)
@@ -55,7 +63,9 @@ class _Courier(threading.Thread):
                 self.progress = time.monotonic()
                 return
         if path not in self._resting:
-            log.warning("hook (%s) failed: %s; the event is kept", hooks.describe(self.hook), problem)
+            log.warning(
+                "hook (%s) failed: %s; the event is kept", hooks.describe(self.hook), problem
+            )
         self._resting[path] = time.monotonic() + _REST
 
     def run(self) -> None:
@@ -66,7 +76,10 @@ class _Courier(threading.Thread):
                     # Another daemon on this folder may be delivering.
                     with FileLock(self.folder / f"{self.tag}.lock", timeout=0):
                         for path in waiting:
-                            if not self.stopping.is_set() and self._resting.get(path, 0) < time.monotonic():
+                            if (
+                                not self.stopping.is_set()
+                                and self._resting.get(path, 0) < time.monotonic()
+                            ):
                                 with suppress(FileNotFoundError, ValueError):
                                     self._send(path)
             if not self.wake.is_set():
@@ -90,7 +103,10 @@ class Outbox:
         for path in self.folder.glob("*.staged"):
             try:
                 event = json.loads(path.read_bytes())
-                written = json.loads(Path(event["sidecar"]).read_bytes())["provenance"]["revision"] == event["revision"]
+                written = (
+                    json.loads(Path(event["sidecar"]).read_bytes())["provenance"]["revision"]
+                    == event["revision"]
+                )
             except (OSError, ValueError, KeyError):
                 written = False
             if written:
@@ -125,7 +141,9 @@ class Outbox:
         for courier in self._couriers:
             courier.progress = started
             while not courier.idle.wait(0.02) and time.monotonic() < (
-                courier.progress + courier.hook.timeout + 2 if patience is None else started + patience
+                courier.progress + courier.hook.timeout + 2
+                if patience is None
+                else started + patience
             ):
                 pass
             courier.stopping.set()

@@ -23,7 +23,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _MOST_JOBS = 8
 # glibc would otherwise hand each large array back to the system, and fault it in again.
-_WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": "268435456", "MALLOC_MMAP_THRESHOLD_": "134217728"}
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": "268435456",
+    "MALLOC_MMAP_THRESHOLD_": "134217728",
+}
 
 
 def cores() -> int:
@@ -43,7 +48,9 @@ class _Batcher:
         with self._busy:
             requests = [self._waiting.pop(0) for _ in range(len(self._waiting))]
             try:
-                results = iter(self._run([item for asked, _ in requests for item in asked]) if requests else [])
+                results = iter(
+                    self._run([item for asked, _ in requests for item in asked]) if requests else []
+                )
                 for asked, future in requests:
                     future.set_result([next(results) for _ in asked])
             except Exception as error:  # noqa: BLE001 (each waiting thread raises it)
@@ -97,7 +104,9 @@ class LocalPool(Pool):
                 networks.warm(threads=max(1, cores() // self.size))
                 direct = {"localise": networks.localise, "illuminate": networks.illuminate}
                 on_cpu = networks.device.type == "cpu"
-                self._services = {key: run if on_cpu else _Batcher(run) for key, run in direct.items()}  # type: ignore[arg-type]
+                self._services = {
+                    key: run if on_cpu else _Batcher(run) for key, run in direct.items()
+                }  # type: ignore[arg-type]
         return self._services[name]
 
     def _start(self) -> "subprocess.Popen[bytes]":
@@ -107,7 +116,9 @@ class LocalPool(Pool):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if log.isEnabledFor(logging.DEBUG) else subprocess.DEVNULL,
-            env=_WORKER_ENVIRONMENT | dict(os.environ) | {"PYTHONPATH": os.pathsep.join([*paths[1:], paths[0]])},
+            env=_WORKER_ENVIRONMENT
+            | dict(os.environ)
+            | {"PYTHONPATH": os.pathsep.join([*paths[1:], paths[0]])},
         )
         self._all.add(process)
         return process
@@ -130,7 +141,9 @@ class LocalPool(Pool):
                 return kind, content
             message = self._service(kind)(content)
 
-    def _attempt(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> tuple[str, Any]:
+    def _attempt(
+        self, function: Callable[..., Any], arguments: tuple[object, ...]
+    ) -> tuple[str, Any]:
         process, limit = self._idle.get(), self.settings.watch.decode_timeout
         timed_out = threading.Event()
 
@@ -151,7 +164,9 @@ class LocalPool(Pool):
             if not isinstance(error, EOFError | OSError | pickle.UnpicklingError):
                 raise
             if timed_out.is_set():
-                raise CaptureError(f"decoding it took more than {limit:g} s, and was stopped") from None
+                raise CaptureError(
+                    f"decoding it took more than {limit:g} s, and was stopped"
+                ) from None
             return "crash", None
         finally:
             timer.cancel()
@@ -182,7 +197,9 @@ class LocalPool(Pool):
         self._loading.join()
 
 
-def _on_cluster(function: Callable[..., Any], arguments: tuple[object, ...], settings: Settings) -> Any:
+def _on_cluster(
+    function: Callable[..., Any], arguments: tuple[object, ...], settings: Settings
+) -> Any:
     from calibrator.networks import local_networks
 
     return function(*arguments, local_networks(settings))
@@ -195,12 +212,16 @@ class DaskPool(Pool):
         try:
             from distributed import Client
         except ImportError as error:
-            raise SettingsError("--scheduler needs Dask: install calibrator's `cluster` extra") from error
+            raise SettingsError(
+                "--scheduler needs Dask: install calibrator's `cluster` extra"
+            ) from error
         try:
             self._client = Client(settings.scheduler, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise SettingsError(f"no Dask scheduler answers at {settings.scheduler}") from error
-        super().__init__(settings, settings.jobs or max(4, 2 * sum(self._client.nthreads().values())))
+        super().__init__(
+            settings, settings.jobs or max(4, 2 * sum(self._client.nthreads().values()))
+        )
 
     def _run(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
         from concurrent.futures import CancelledError
@@ -208,11 +229,15 @@ class DaskPool(Pool):
         from distributed import KilledWorker
 
         try:
-            return self._client.submit(_on_cluster, function, arguments, self.settings, pure=False).result()
+            return self._client.submit(
+                _on_cluster, function, arguments, self.settings, pure=False
+            ).result()
         except KilledWorker as error:
             raise CaptureError("the decoder crashed on it, on several workers") from error
         except (CancelledError, OSError) as error:
-            raise SettingsError(f"the Dask scheduler at {self.settings.scheduler} is gone") from error
+            raise SettingsError(
+                f"the Dask scheduler at {self.settings.scheduler} is gone"
+            ) from error
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()

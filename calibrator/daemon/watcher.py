@@ -43,7 +43,15 @@ class _Pending:
 class Watcher:
     """One thread owns the tree; events, scans and workers only post to its inbox."""
 
-    def __init__(self, folder: str | Path, settings: Settings, out: Path | None = None, *, force: bool = False, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self,
+        folder: str | Path,
+        settings: Settings,
+        out: Path | None = None,
+        *,
+        force: bool = False,
+        stop: threading.Event | None = None,
+    ) -> None:
         check(settings)
         self.folder, self.settings, self._force = absolute(folder), settings, force
         if not self.folder.is_dir():
@@ -111,19 +119,32 @@ class Watcher:
                 continue
             self._running.add(key)
             future = submit_analysis(pool, self.tree, key, force=key in self._forced)
-            future.add_done_callback(lambda done, key=key, pending=pending: self._inbox.put((key, pending, done)))  # type: ignore[misc]
+            future.add_done_callback(
+                lambda done, key=key, pending=pending: self._inbox.put((key, pending, done))
+            )  # type: ignore[misc]
 
-    def _finish(self, key: str, asked: _Pending, future: "Future[Any]", now: float) -> Iterator[Outcome]:
+    def _finish(
+        self, key: str, asked: _Pending, future: "Future[Any]", now: float
+    ) -> Iterator[Outcome]:
         self._running.discard(key)
-        if self._pending.get(key) is not asked or signature_of(self.tree.base / key) != asked.signature:
+        if (
+            self._pending.get(key) is not asked
+            or signature_of(self.tree.base / key) != asked.signature
+        ):
             self._pending.pop(key, None)
             self._inbox.put(Arrival(key))
             return
         analysis = analysis_from(future, key)
         patience = asked.since + self.settings.watch.give_up_seconds
-        if analysis and (analysis.findings.error or analysis.findings.unfinished) and now < patience:
+        if (
+            analysis
+            and (analysis.findings.error or analysis.findings.unfinished)
+            and now < patience
+        ):
             # Writes through a memory map or a share may change no time stamp, so try again anyway.
-            self._schedule(key, asked.signature, asked.since, min(patience, 2 * now - asked.since + 0.3))
+            self._schedule(
+                key, asked.signature, asked.since, min(patience, 2 * now - asked.since + 0.3)
+            )
             return
         try:
             if not self._marked:
@@ -193,8 +214,12 @@ class Watcher:
             tree.sweep(keys)
         for key in keys:
             signature = signature_of(f"{tree.base}/{key}")
-            if signature and (tree.needs_analysis(key, signature) or self._force or tree.known[key].failed):
-                self._schedule(key, signature, now, now + _REST * (time.time() - signature[2] / 1e9 < _REST))
+            if signature and (
+                tree.needs_analysis(key, signature) or self._force or tree.known[key].failed
+            ):
+                self._schedule(
+                    key, signature, now, now + _REST * (time.time() - signature[2] / 1e9 < _REST)
+                )
         with suppress(OSError):
             for key in tree.orphans(keys):
                 tree.forget(key)
@@ -205,7 +230,10 @@ class Watcher:
         self.tree.outbox = open_outbox(self.tree.ledger, self.settings.hooks)
         try:
             with open_pool(self.settings) as pool:
-                warming = [pool.submit(tasks.warm_up, self.settings) for _ in range(0 if self.settings.scheduler else pool.size)]
+                warming = [
+                    pool.submit(tasks.warm_up, self.settings)
+                    for _ in range(0 if self.settings.scheduler else pool.size)
+                ]
                 self._first_scan()
                 self.tree.prepare()
                 for future in warming:

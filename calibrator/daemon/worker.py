@@ -31,7 +31,9 @@ class _Parent:
         self.pipe = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # decoders print
         self.inbox: SimpleQueue[bytes] = SimpleQueue()
-        threading.Thread(target=self._listen, args=(os.fdopen(os.dup(0), "rb"),), daemon=True).start()
+        threading.Thread(
+            target=self._listen, args=(os.fdopen(os.dup(0), "rb"),), daemon=True
+        ).start()
 
     def _listen(self, pipe: IO[bytes]) -> None:
         try:

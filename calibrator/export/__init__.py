@@ -15,7 +15,19 @@ if TYPE_CHECKING:
     from calibrator.export.job import Job
 
 Exporter = Callable[["Job"], Path | None]
-FORMATS = ("dcp", "rawtherapee", "icc", "darktable", "lightroom", "cube", "clf", "cdl", "dctl", "flatfield", "exr")
+FORMATS = (
+    "dcp",
+    "rawtherapee",
+    "icc",
+    "darktable",
+    "lightroom",
+    "cube",
+    "clf",
+    "cdl",
+    "dctl",
+    "flatfield",
+    "exr",
+)
 DEFAULT_FOR_RAWS = ("dcp", "rawtherapee")
 BESIDE_THE_CAPTURE = ("rawtherapee", "darktable", "lightroom")
 
@@ -27,7 +39,9 @@ def exporter(name: str) -> Exporter:
 
     added = entry_points(group="calibrator.exports")
     if name not in added.names:
-        raise SettingsError(f"'{name}' is not an export; choose from {', '.join([*FORMATS, *added.names])}")
+        raise SettingsError(
+            f"'{name}' is not an export; choose from {', '.join([*FORMATS, *added.names])}"
+        )
     return added[name].load()
 
 

@@ -20,13 +20,17 @@ def _slope_and_offset(grade: Grade) -> tuple[Array, Array]:
     linear = grade.source.decode(np.repeat(codes[:, None], 3, 1))
     greys = np.geomspace(0.03, 0.8, 32) * min(1, gains.min() * linear.max())
     wanted = np.interp(greys, linear[:, 1], codes)
-    lines = [np.polyfit(np.interp(greys / gains[c], linear[:, c], codes), wanted, 1) for c in range(3)]
+    lines = [
+        np.polyfit(np.interp(greys / gains[c], linear[:, c], codes), wanted, 1) for c in range(3)
+    ]
     return np.array(lines)[:, 0], np.array(lines)[:, 1]
 
 
 def _text(grade: Grade) -> str:
     slope, offset = _slope_and_offset(grade)
-    correction = ocio.CDLTransform(slope=slope.round(6).tolist(), offset=offset.round(6).tolist(), id=grade.title)
+    correction = ocio.CDLTransform(
+        slope=slope.round(6).tolist(), offset=offset.round(6).tolist(), id=grade.title
+    )
     correction.setFirstSOPDescription(f"White balance only. Input and output: {grade.source.name}.")
     return ocio.GroupTransform([correction]).write("ColorDecisionList", ocio.Config.CreateRaw())
 

@@ -21,7 +21,12 @@ from calibrator.export.xmp import RDF, Xmp
 _REC2020 = rgb_to_xyz([(0.708, 0.292), (0.170, 0.797), (0.131, 0.046)], (0.3127, 0.3290))
 _LINEAR_REC2020, _NO_ADAPTATION = 4, 4
 # Each module's version, and how many leading bytes are ours in that version and in later ones.
-_MODULES = {"temperature": (3, 12), "colorin": (7, 4), "channelmixerrgb": (3, 48), "highlights": (2, 4)}
+_MODULES = {
+    "temperature": (3, 12),
+    "colorin": (7, 4),
+    "channelmixerrgb": (3, 48),
+    "highlights": (2, 4),
+}
 
 
 def _parameters(text: str) -> bytes:
@@ -74,10 +79,18 @@ class DarktableXmp(Xmp):
                 sequence, steps, end = self._history()
                 step = self.document.createElementNS(RDF, "rdf:li")
                 sequence.insertBefore(step, steps[end] if end < len(steps) else None)
-                for name, value in (("operation", operation), ("multi_name", ""), ("multi_priority", "0")):
+                for name, value in (
+                    ("operation", operation),
+                    ("multi_name", ""),
+                    ("multi_priority", "0"),
+                ):
                     self.set(name, value, step)
                 self._renumber(end + 1)
-            for name, value in (("enabled", "1"), ("modversion", str(_MODULES[operation][0])), ("params", parameters)):
+            for name, value in (
+                ("enabled", "1"),
+                ("modversion", str(_MODULES[operation][0])),
+                ("params", parameters),
+            ):
                 self.set(name, value, step)
 
     def drop(self, group: Group) -> None:
@@ -108,7 +121,9 @@ def export(job: Job) -> Path | None:
     job.needs_raw()
     job.one_white_only("darktable")
     rows = np.pad(np.linalg.solve(_REC2020, job.matrix), [(0, 3), (0, 1)]).ravel()
-    mixer = struct.pack("<24f10i4f2i", *rows, *[0] * 7, 2, 4, _NO_ADAPTATION, 0.3457, 0.3585, 5003, 0, 0, 2)
+    mixer = struct.pack(
+        "<24f10i4f2i", *rows, *[0] * 7, 2, 4, _NO_ADAPTATION, 0.3457, 0.3585, 5003, 0, 0, 2
+    )
     groups = {
         "white": {"temperature": struct.pack("<4f", *1 / job.white, 1).hex()},
         "profile": {"colorin": _input_profile(_LINEAR_REC2020), "channelmixerrgb": mixer.hex()},

@@ -33,7 +33,9 @@ def dcp_bytes(title: str, camera: str, lights: Sequence[tuple[int, Array, Array]
 def to_camera(info: CaptureInfo, calibration: Calibration) -> Array:
     """With the lamp's real colour in it, Adobe's Temperature slider reads true."""
     light = light_xyz(info.maker_matrices, calibration.white) if calibration.cct else None
-    return colour_matrix(np.array(calibration.white), matrix_of(calibration), D50 if light is None else light)
+    return colour_matrix(
+        np.array(calibration.white), matrix_of(calibration), D50 if light is None else light
+    )
 
 
 def write(job: Job, title: str, calibration: Calibration) -> Path:

@@ -10,7 +10,9 @@ from calibrator.export.job import Job
 from calibrator.spaces import Curve
 
 _POINTS = 1025
-_BRIGHTEST = 256.0  # linear values up to this are encoded, on knots evenly spaced in the fourth root
+_BRIGHTEST = (
+    256.0  # linear values up to this are encoded, on knots evenly spaced in the fourth root
+)
 
 
 def _function(name: str, curve: Curve, knots: Array, place: str) -> str:

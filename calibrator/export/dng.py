@@ -30,11 +30,21 @@ def unique_model(info: CaptureInfo) -> str:
 
 
 def write_dng(
-    path: Path, info: CaptureInfo, sensor: Sensor, bands: Iterable[Array], tags: Tags, xyz_to_camera: Array, neutral: Array
+    path: Path,
+    info: CaptureInfo,
+    sensor: Sensor,
+    bands: Iterable[Array],
+    tags: Tags,
+    xyz_to_camera: Array,
+    neutral: Array,
 ) -> None:
     """Write a mosaic, or linear RGB if the sensor has no pattern."""
     black = np.array(sensor.black)
-    layout: Tags = {262: (SHORT, LINEAR_RAW), 50714: (RATIONAL, rationals([black.max()] * 3)), 50717: (LONG, (round(sensor.white),) * 3)}
+    layout: Tags = {
+        262: (SHORT, LINEAR_RAW),
+        50714: (RATIONAL, rationals([black.max()] * 3)),
+        50717: (LONG, (round(sensor.white),) * 3),
+    }
     if sensor.pattern:
         period = len(sensor.pattern)
         black = black[:1, :1] if np.ptp(black) == 0 else black

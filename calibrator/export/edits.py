@@ -61,14 +61,25 @@ def _read(path: Path) -> bytes | None:
     return path.read_bytes()
 
 
-def update(job: Job, program: str, path: Path, kind: type[Document], groups: dict[str, Group], base: Path | None) -> Path | None:
+def update(
+    job: Job,
+    program: str,
+    path: Path,
+    kind: type[Document],
+    groups: dict[str, Group],
+    base: Path | None,
+) -> Path | None:
     """Bring our groups up to date; return the path if any of them is now in it."""
     record_file = record_path(job.folder, job.capture.name, program)
     record, before = _record(record_file), _read(path)
     untouched = before is None or digest(before) in record["files"]
     document = kind((base.read_bytes() if base else None) if untouched else before)
     ours = {
-        name: [group for group in [*record["groups"].get(name, []), groups.get(name)] if group and not untouched and document.holds(group)]
+        name: [
+            group
+            for group in [*record["groups"].get(name, []), groups.get(name)]
+            if group and not untouched and document.holds(group)
+        ]
         for name in {*groups, *record["groups"]}
     }
     foreign = not untouched and not record["groups"] and not all(ours.values())
@@ -83,15 +94,23 @@ def update(job: Job, program: str, path: Path, kind: type[Document], groups: dic
         else:
             left.append(name)
     if foreign and left:
-        job.warn("sidecar_not_ours", f"{path.name} is not ours and is left alone; --merge puts the calibration in it")
+        job.warn(
+            "sidecar_not_ours",
+            f"{path.name} is not ours and is left alone; --merge puts the calibration in it",
+        )
         return None
     if left:
-        job.warn("sidecar_edited", f"you changed the {' and '.join(left)} in {path.name}, so that is left alone")
+        job.warn(
+            "sidecar_edited",
+            f"you changed the {' and '.join(left)} in {path.name}, so that is left alone",
+        )
     after = document.content()
     if after != before or not record["groups"]:
         files = [digest(content) for content in (before, after) if content and untouched]
         known = {name: record["groups"][name] for name in left if name in record["groups"]}
-        known |= {name: [*ours[name][:1], group] for name, group in groups.items() if name not in left}
+        known |= {
+            name: [*ours[name][:1], group] for name, group in groups.items() if name not in left
+        }
         write_atomic(record_file, json.dumps({"name": path.name, "files": files, "groups": known}))
         if _read(path) != before:
             raise ExportError(f"{path.name} was being saved by another program")
@@ -108,7 +127,9 @@ def withdraw(folder: Path, capture_name: str, program: str, kind: type[Document]
             path.unlink()
         else:
             document = kind(before)
-            held = [g for versions in record["groups"].values() for g in versions if document.holds(g)]
+            held = [
+                g for versions in record["groups"].values() for g in versions if document.holds(g)
+            ]
             for group in held:
                 document.drop(group)
             if held:

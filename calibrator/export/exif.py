@@ -37,7 +37,10 @@ def _from_info(info: CaptureInfo) -> Tags:
     if info.time:
         details |= {0x9003: f"{info.time:%Y:%m:%d %H:%M:%S}", 0x9291: f"{info.time:%f}"}
     known = {0xA431: info.serial, 0x829A: info.exposure_time, 0x829D: info.f_number}
-    known |= {0x8827: info.iso and min(int(info.iso), 65535), 0x9209: None if info.flash is None else int(info.flash)}
+    known |= {
+        0x8827: info.iso and min(int(info.iso), 65535),
+        0x9209: None if info.flash is None else int(info.flash),
+    }
     details |= {code: value for code, value in known.items() if value is not None}
     names = {271: info.make, 272: info.model}
     return {code: (ASCII, name) for code, name in names.items() if name} | {_EXIF: (None, details)}
@@ -50,7 +53,11 @@ def kept_tags(info: CaptureInfo, data: bytes = b"", orientation: int = 1) -> Tag
     try:
         with warnings.catch_warnings(action="ignore"):
             main, details, place = _stored(data)
-            fuller = tags | {code: (ASCII, text.encode("latin-1", "replace").decode(errors="replace")) for code, text in main.items() if isinstance(text, str)}
+            fuller = tags | {
+                code: (ASCII, text.encode("latin-1", "replace").decode(errors="replace"))
+                for code, text in main.items()
+                if isinstance(text, str)
+            }
             fuller[_EXIF] = None, tags[_EXIF][1] | details
             if place:
                 fuller[_GPS] = None, place

@@ -14,7 +14,11 @@ from calibrator.illuminants.estimate import resized_map
 
 
 def write_exr(path: Path, rgb: Array, attributes: dict[str, Any]) -> None:
-    header = {"compression": OpenEXR.NO_COMPRESSION, "type": OpenEXR.scanlineimage, "software": SOFTWARE}
+    header = {
+        "compression": OpenEXR.NO_COMPRESSION,
+        "type": OpenEXR.scanlineimage,
+        "software": SOFTWARE,
+    }
     with path.open("wb") as file:
         OpenEXR.File(header | attributes, {"RGB": np.ascontiguousarray(rgb, "f2")}).write(file)
 

@@ -35,11 +35,17 @@ def export(job: Job) -> Path | None:
     def bands() -> Iterator[Array]:
         for top in range(0, info.height, 64):
             y = np.arange(top, min(top + 64, info.height))[:, None]
-            colours, black = (np.array(cell)[y % period, x % period] for cell in (sensor.pattern, sensor.black))
+            colours, black = (
+                np.array(cell)[y % period, x % period] for cell in (sensor.pattern, sensor.black)
+            )
             rgb = field_at(scaled, size, x, y)
             yield np.take_along_axis(rgb, colours[..., None], -1)[..., 0] + black + 0.5
 
-    path = job.folder / STATE_FOLDER / f"{job.title} flat {digest(light.tobytes(), size, sensor)[:6]}.dng"
+    path = (
+        job.folder
+        / STATE_FOLDER
+        / f"{job.title} flat {digest(light.tobytes(), size, sensor)[:6]}.dng"
+    )
     if not path.exists():
         with replacing(path) as temporary:
             tags = kept_tags(info, orientation=info.orientation)

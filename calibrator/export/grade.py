@@ -49,7 +49,12 @@ def _own_space(job: Job) -> Space | None:
     if curves is None:
         return Space("file RGB linear", to_xyz)
     knots = np.linspace(0, 1, len(curves))
-    return Space("file RGB", to_xyz, lambda v: through(curves, v), lambda v: np.interp(v, curves[:, 1], knots))
+    return Space(
+        "file RGB",
+        to_xyz,
+        lambda v: through(curves, v),
+        lambda v: np.interp(v, curves[:, 1], knots),
+    )
 
 
 def grade_of(job: Job) -> Grade:
@@ -64,7 +69,9 @@ def grade_of(job: Job) -> Grade:
             # A decoder has already applied the as-shot white and the camera's own matrix.
             decoder = maker_matrix(info.maker_matrices, info.as_shot_white)
             assert decoder is not None
-            to_camera = np.array(info.as_shot_white)[:, None] * np.linalg.solve(decoder, source.to_xyz)
+            to_camera = np.array(info.as_shot_white)[:, None] * np.linalg.solve(
+                decoder, source.to_xyz
+            )
         elif info.is_raw:
             raise ExportError(f"the raw lacks the white or the matrix that lead to {source.name}")
     elif own:
@@ -73,12 +80,22 @@ def grade_of(job: Job) -> Grade:
         source = Space("file RGB", np.eye(3), lambda v: through(curves, v))
     else:
         source = Space("camera RGB linear", np.eye(3))
-    target = space(options.output) if options.output else source if own or options.input not in (None, "camera") else space("acescg")
+    target = (
+        space(options.output)
+        if options.output
+        else source
+        if own or options.input not in (None, "camera")
+        else space("acescg")
+    )
     if tone:
         if not np.allclose(to_camera, np.eye(3), atol=2e-3):
             raise ExportError(f"this frame is not in {source.name}: name its space with --encoding")
         plain = source
-        source = Space(plain.name, plain.to_xyz, lambda v: through_curve(plain.decode(v), tone), plain.encode)
+        source = Space(
+            plain.name, plain.to_xyz, lambda v: through_curve(plain.decode(v), tone), plain.encode
+        )
     names = " to ".join(re.sub(r"[^A-Za-z0-9]+", "-", s.name).strip("-") for s in (source, target))
     matrix = target.from_xyz @ job.matrix / job.white @ to_camera
-    return Grade(f"{job.title} {names}", source, matrix, target, np.linalg.solve(to_camera, job.white))
+    return Grade(
+        f"{job.title} {names}", source, matrix, target, np.linalg.solve(to_camera, job.white)
+    )

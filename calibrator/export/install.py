@@ -8,7 +8,12 @@ from pathlib import Path
 from calibrator.errors import SettingsError
 from calibrator.files import STATE_FOLDER, write_atomic
 
-SUFFIXES = {"lightroom": (".dcp",), "captureone": (".icc",), "darktable": (".icc",), "resolve": (".cube", ".dctl")}
+SUFFIXES = {
+    "lightroom": (".dcp",),
+    "captureone": (".icc",),
+    "darktable": (".icc",),
+    "resolve": (".cube", ".dctl"),
+}
 
 
 def folder_for(program: str, platform: str = sys.platform) -> Path:
@@ -28,13 +33,17 @@ def folder_for(program: str, platform: str = sys.platform) -> Path:
         folders["lightroom"] = variable("APPDATA", home / "AppData/Roaming") / adobe
         folders["captureone"] = local / "CaptureOne/Color Profiles"
         folders["darktable"] = local / "darktable/color/in"
-        folders["resolve"] = variable("PROGRAMDATA", Path("C:/ProgramData")) / resolve / "Support/LUT"
+        folders["resolve"] = (
+            variable("PROGRAMDATA", Path("C:/ProgramData")) / resolve / "Support/LUT"
+        )
     if program not in folders:
         raise SettingsError(f"{program} has no standard folder on this system: name one with --out")
     return folders[program]
 
 
-def install(folders: Iterable[Path], program: str, target: Path | None = None) -> Iterator[tuple[Path, str]]:
+def install(
+    folders: Iterable[Path], program: str, target: Path | None = None
+) -> Iterator[tuple[Path, str]]:
     """Yield each profile's new path, with `installed`, `present` or `in the way`."""
     target = target or folder_for(program)
     for folder in folders:

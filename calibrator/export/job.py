@@ -86,13 +86,19 @@ class Job:
             theirs = entry.measurement.calibration
             if self.entry and entry.order >= self.entry.order:
                 break
-            if entry.measurement.verdict == "pass" and theirs and not (theirs.tone_curve or self.calibration.tone_curve):
+            if (
+                entry.measurement.verdict == "pass"
+                and theirs
+                and not (theirs.tone_curve or self.calibration.tone_curve)
+            ):
                 apart = np.linalg.norm(xyz_to_lab(rgb @ matrix_of(theirs).T) - ours, axis=1).mean()
                 if apart < _SAME_LAMP and angle_between(theirs.white, self.white) < degrees:
                     return profile_title(entry.capture, theirs), theirs
         return self.title, self.calibration
 
-    def profile(self, title: str, suffix: str, make: Callable[[], bytes | str], *depends_on: object) -> Path:
+    def profile(
+        self, title: str, suffix: str, make: Callable[[], bytes | str], *depends_on: object
+    ) -> Path:
         """Write a file that frames share, once. What else it `depends_on` goes into its name."""
         variant = f" {digest(*depends_on)[:6]}" if depends_on else ""
         path = self.folder / STATE_FOLDER / f"{title}{variant}{suffix}"

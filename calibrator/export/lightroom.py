@@ -40,7 +40,9 @@ class CameraRawXmp(Xmp):
 def _owner_of_the_name(capture: Path) -> Path:
     """Raws that share a stem share an `.xmp`. It is a maker's raw that needs it, not a DNG."""
     ranked = [*sorted(RAW_SUFFIXES - {".dng"}), ".dng"]
-    rivals = ranked[: ranked.index(capture.suffix.lower())] if capture.suffix.lower() in ranked else []
+    rivals = (
+        ranked[: ranked.index(capture.suffix.lower())] if capture.suffix.lower() in ranked else []
+    )
     names = (capture.with_suffix(spelt) for suffix in rivals for spelt in (suffix, suffix.upper()))
     return next((name for name in names if name.exists()), capture)
 
@@ -58,11 +60,17 @@ def export(job: Job) -> Path | None:
     if (owner := _owner_of_the_name(job.capture)) != job.capture:
         raise ExportError(f"{job.capture.stem}.xmp belongs to {owner.name}")
     groups = {
-        "white": {"WhiteBalance": "Custom", "Temperature": f"{kelvin:.0f}", "Tint": f"{tint:+d}" if tint else "0"},
+        "white": {
+            "WhiteBalance": "Custom",
+            "Temperature": f"{kelvin:.0f}",
+            "Tint": f"{tint:+d}" if tint else "0",
+        },
         "profile": {"CameraProfile": title},
     }
     path = job.folder / f"{job.capture.stem}.xmp"
-    return edits.update(job, "lightroom", path, CameraRawXmp, groups, job.settings.converters.lightroom_base)
+    return edits.update(
+        job, "lightroom", path, CameraRawXmp, groups, job.settings.converters.lightroom_base
+    )
 
 
 DOCUMENT = CameraRawXmp

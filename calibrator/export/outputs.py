@@ -18,7 +18,11 @@ def _wanted(job: Job) -> list[str]:
     sidecar, settings = job.result.sidecar, job.settings
     if sidecar.status == "failed":
         return []
-    names = export.chosen(settings.export) if settings.export is not None else list(export.DEFAULT_FOR_RAWS * job.info.is_raw)
+    names = (
+        export.chosen(settings.export)
+        if settings.export is not None
+        else list(export.DEFAULT_FOR_RAWS * job.info.is_raw)
+    )
     if sidecar.status == "estimated" and not settings.converters.for_estimated:
         # A guess must not replace the white that the photographer set.
         return [name for name in names if name == "exr" or name not in export.FORMATS]
@@ -29,7 +33,9 @@ def withdraw(folder: Path, name: str, keep: list[str]) -> None:
     """Take back the converter settings that we no longer stand behind."""
     for program in export.BESIDE_THE_CAPTURE:
         if program not in keep and edits.record_path(folder, name, program).exists():
-            edits.withdraw(folder, name, program, import_module(f"calibrator.export.{program}").DOCUMENT)
+            edits.withdraw(
+                folder, name, program, import_module(f"calibrator.export.{program}").DOCUMENT
+            )
 
 
 def write_outputs(job: Job, provenance: dict[str, str]) -> Sidecar:
@@ -65,4 +71,8 @@ def sidecar_text(sidecar: Sidecar) -> str:
     sections = sidecar.model_dump(mode="json")
     if sections["error"] is None:
         del sections["error"]
-    return "{\n" + ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in sections.items()) + "\n}\n"
+    return (
+        "{\n"
+        + ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in sections.items())
+        + "\n}\n"
+    )

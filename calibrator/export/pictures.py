@@ -36,7 +36,9 @@ class Picture:
     match_exposure: bool
 
     def linear(self) -> render.Rows:
-        return render.corrected_rows(self.capture, self.result, self.space, self.settings, self.match_exposure)
+        return render.corrected_rows(
+            self.capture, self.result, self.space, self.settings, self.match_exposure
+        )
 
     def encoded(self, dtype: str) -> render.Rows:
         rows = self.linear()
@@ -48,7 +50,9 @@ def _write_tiff(path: Path, picture: Picture) -> None:
     tags = kept_tags(capture.info, picture.data)
     tags |= {262: (tiff.SHORT, 2), 34675: (tiff.UNDEFINED, output_profile(picture.space))}
     if capture.info.orientation == 1:
-        tiff.write_picture(path, capture.pixels.size, 3, render.in_bands(rows, capture.pixels.size), tags)
+        tiff.write_picture(
+            path, capture.pixels.size, 3, render.in_bands(rows, capture.pixels.size), tags
+        )
     else:
         rgb = render.whole(rows, capture, "u2")
         tiff.write_picture(path, (rgb.shape[1], rgb.shape[0]), 3, [rgb], tags)
@@ -59,13 +63,27 @@ def _write_jpeg(path: Path, picture: Picture) -> None:
     if max(info.width, info.height) > _JPEG_SIDE:
         raise ExportError(f"a JPEG cannot be more than {_JPEG_SIDE} pixels on a side")
     rgb = render.whole(picture.encoded("u1"), picture.capture, "u1")
-    required: tiff.Tags = {282: (tiff.RATIONAL, 300), 283: (tiff.RATIONAL, 300), 296: (tiff.SHORT, 2), 531: (tiff.SHORT, 1)}
+    required: tiff.Tags = {
+        282: (tiff.RATIONAL, 300),
+        283: (tiff.RATIONAL, 300),
+        296: (tiff.SHORT, 2),
+        531: (tiff.SHORT, 1),
+    }
     exif = tiff.header(kept_tags(info, picture.data) | required)
     exif = exif if len(exif) < _JPEG_EXIF else tiff.header(kept_tags(info) | required)
     blocks = [np.frombuffer(block, "u1") for block in (exif, output_profile(picture.space))]
-    quality = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    quality = [
+        cv2.IMWRITE_JPEG_QUALITY,
+        95,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+    ]
     kinds = [cv2.IMAGE_METADATA_EXIF, cv2.IMAGE_METADATA_ICCP]
-    path.write_bytes(cv2.imencodeWithMetadata(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, rgb), kinds, blocks, quality)[1].data)
+    path.write_bytes(
+        cv2.imencodeWithMetadata(
+            ".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, rgb), kinds, blocks, quality
+        )[1].data
+    )
 
 
 def _write_exr(path: Path, picture: Picture) -> None:
@@ -92,8 +110,14 @@ def _write_dng(path: Path, picture: Picture) -> None:
     assert calibration
     pixels, gains = capture.pixels, render.gain_rows(capture, picture.result, picture.settings)
     mosaic = pixels if isinstance(pixels, Mosaic) else None
-    linear, ceiling = (mosaic.linear_rows, mosaic.ceiling) if mosaic else render.linear_rows(capture, picture.result)
-    full_scale = float(ceiling.min()) if np.isfinite(ceiling).all() else max(1.0, float(pixels.data.max()))
+    linear, ceiling = (
+        (mosaic.linear_rows, mosaic.ceiling)
+        if mosaic
+        else render.linear_rows(capture, picture.result)
+    )
+    full_scale = (
+        float(ceiling.min()) if np.isfinite(ceiling).all() else max(1.0, float(pixels.data.max()))
+    )
 
     def rows(top: int, bottom: int) -> Array:
         values, gain = linear(top, bottom), gains(top, bottom) if gains else None
@@ -101,18 +125,42 @@ def _write_dng(path: Path, picture: Picture) -> None:
         if mosaic:
             colours = mosaic.by_site(mosaic.pattern, top, bottom)
             limit = ceiling[colours]
-            gain = None if gain is None else np.take_along_axis(gain, colours[..., None], -1)[..., 0]
-        counts = (values if gain is None else values * gain) * ((_WHITE - _BLACK) / full_scale) + (_BLACK + 0.5)
-        return np.where(values >= 0.995 * limit, _WHITE, np.clip(counts, 0, _WHITE))  # what was clipped stays so
+            gain = (
+                None if gain is None else np.take_along_axis(gain, colours[..., None], -1)[..., 0]
+            )
+        counts = (values if gain is None else values * gain) * ((_WHITE - _BLACK) / full_scale) + (
+            _BLACK + 0.5
+        )
+        return np.where(
+            values >= 0.995 * limit, _WHITE, np.clip(counts, 0, _WHITE)
+        )  # what was clipped stays so
 
     pattern = mosaic.pattern.tolist() if mosaic else ()
     sensor = Sensor(pattern=pattern, black=((_BLACK,),), white=_WHITE)
     white, matrix = np.array(calibration.white), matrix_of(calibration)
-    tags = kept_tags(capture.info, picture.data, capture.info.orientation) | {50964: (tiff.SRATIONAL, tiff.rationals(matrix))}
+    tags = kept_tags(capture.info, picture.data, capture.info.orientation) | {
+        50964: (tiff.SRATIONAL, tiff.rationals(matrix))
+    }
     if picture.match_exposure:
-        tags[50730] = tiff.SRATIONAL, tiff.rationals(np.log2(full_scale) - (calibration.exposure_offset or 0))
+        tags[50730] = (
+            tiff.SRATIONAL,
+            tiff.rationals(np.log2(full_scale) - (calibration.exposure_offset or 0)),
+        )
     # Most converters ignore ForwardMatrix, and agree with it if ColorMatrix is made for D65.
-    dng.write_dng(path, capture.info, sensor, render.in_bands(rows, pixels.size), tags, dng.colour_matrix(white, matrix, D65), white)
+    dng.write_dng(
+        path,
+        capture.info,
+        sensor,
+        render.in_bands(rows, pixels.size),
+        tags,
+        dng.colour_matrix(white, matrix, D65),
+        white,
+    )
 
 
-WRITERS: dict[str, Callable[[Path, Picture], None]] = {"tiff": _write_tiff, "jpeg": _write_jpeg, "exr": _write_exr, "dng": _write_dng}
+WRITERS: dict[str, Callable[[Path, Picture], None]] = {
+    "tiff": _write_tiff,
+    "jpeg": _write_jpeg,
+    "exr": _write_exr,
+    "dng": _write_dng,
+}

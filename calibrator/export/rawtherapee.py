@@ -70,7 +70,9 @@ class Pp3(edits.Document):
 
         stored = {name: self._value(name) for name in group}
         return all(
-            name == _OPTIONAL if value is None else same_value(file_name(group[name]), file_name(value))
+            name == _OPTIONAL
+            if value is None
+            else same_value(file_name(group[name]), file_name(value))
             for name, value in stored.items()
         )
 
@@ -109,9 +111,16 @@ def export(job: Job) -> Path | None:
     else:
         job.one_white_only("RawTherapee, without the flatfield export,")
     matrices = job.info.maker_matrices if job.info.is_raw else ()
-    sliders = temperature_and_green(white, np.array(matrices[-1].xyz_to_camera)) if matrices else None
+    sliders = (
+        temperature_and_green(white, np.array(matrices[-1].xyz_to_camera)) if matrices else None
+    )
     if sliders:
-        balance = {"Enabled": "true", "Setting": "Custom", "Temperature": str(sliders[0]), "Green": f"{sliders[1]:.6f}"}
+        balance = {
+            "Enabled": "true",
+            "Setting": "Custom",
+            "Temperature": str(sliders[0]),
+            "Green": f"{sliders[1]:.6f}",
+        }
         balance |= {"Equal": "1", "TemperatureBias": "0", "StandardObserver": "TEN_DEGREES"}
         profile = dcp.export(job)
     else:  # with its white balance off, a profile can hold any white
@@ -119,7 +128,9 @@ def export(job: Job) -> Path | None:
     groups["white"] = {f"White Balance/{key}": value for key, value in balance.items()}
     groups["profile"] = {"Color Management/InputProfile": f"file:{relative(profile)}"}
     path = job.folder / f"{job.capture.name}.pp3"
-    return edits.update(job, "rawtherapee", path, Pp3, groups, job.settings.converters.rawtherapee_base)
+    return edits.update(
+        job, "rawtherapee", path, Pp3, groups, job.settings.converters.rawtherapee_base
+    )
 
 
 DOCUMENT = Pp3

@@ -23,7 +23,10 @@ _STRIP_ROWS = 64
 
 
 def rationals(values: ArrayLike) -> tuple[IFDRational, ...]:
-    fractions = (Fraction(value).limit_denominator(2**30 // int(abs(value) + 1)) for value in np.ravel(values).tolist())
+    fractions = (
+        Fraction(value).limit_denominator(2**30 // int(abs(value) + 1))
+        for value in np.ravel(values).tolist()
+    )
     return tuple(IFDRational(fraction.numerator, fraction.denominator) for fraction in fractions)
 
 
@@ -36,7 +39,9 @@ def header(tags: Mapping[int, tuple[int | None, Any]], magic: int = 42) -> bytes
     return struct.pack("<2sHI", b"II", magic, 8) + directory.tobytes(8)
 
 
-def write_picture(path: Path, size: tuple[int, int], samples: int, bands: Iterable[Array], tags: Tags) -> None:
+def write_picture(
+    path: Path, size: tuple[int, int], samples: int, bands: Iterable[Array], tags: Tags
+) -> None:
     """Write uncompressed 16-bit rows as they come, so that no whole picture is held."""
     width, height = size
     row_bytes, tops = 2 * width * samples, range(0, height, _STRIP_ROWS)
@@ -63,5 +68,7 @@ def write_picture(path: Path, size: tuple[int, int], samples: int, bands: Iterab
 
 def map_bytes(light: Array) -> bytes:
     buffer = io.BytesIO()
-    tifffile.imwrite(buffer, light.astype("f4"), photometric="rgb", software=SOFTWARE, metadata=None)
+    tifffile.imwrite(
+        buffer, light.astype("f4"), photometric="rgb", software=SOFTWARE, metadata=None
+    )
     return buffer.getvalue()

@@ -27,12 +27,16 @@ class Xmp(Document):
             self.descriptions = self.children(packet, RDF, "Description")
             self.descriptions[0].setAttribute(f"xmlns:{self.prefix}", self.namespace)
         except (ExpatError, ValueError, IndexError) as error:
-            raise ExportError("the .xmp that is there is not readable XMP, and is left alone") from error
+            raise ExportError(
+                "the .xmp that is there is not readable XMP, and is left alone"
+            ) from error
 
     @staticmethod
     def children(parent: minidom.Element, namespace: str, name: str) -> list[minidom.Element]:
         elements = [node for node in parent.childNodes if isinstance(node, minidom.Element)]
-        return [node for node in elements if (node.namespaceURI, node.localName) == (namespace, name)]
+        return [
+            node for node in elements if (node.namespaceURI, node.localName) == (namespace, name)
+        ]
 
     def get(self, name: str, owner: minidom.Element | None = None) -> str | None:
         """A simple property may be an attribute or an element."""
@@ -46,7 +50,9 @@ class Xmp(Document):
     def set(self, name: str, value: str | None, owner: minidom.Element | None = None) -> None:
         parents = [owner] if owner else self.descriptions
         for parent in parents:
-            if parent.hasAttributeNS(self.namespace, name) and (value is None or parent is not parents[0]):
+            if parent.hasAttributeNS(self.namespace, name) and (
+                value is None or parent is not parents[0]
+            ):
                 parent.removeAttributeNS(self.namespace, name)
             for element in self.children(parent, self.namespace, name):
                 parent.removeChild(element)

@@ -43,7 +43,11 @@ def pinned(light: Array, spots: Sequence[Spot]) -> Array:
 
 def extremes(spots: Sequence[Spot]) -> tuple[Spot, Spot] | None:
     """Return the two charts whose lights differ most, if they are different lights."""
-    pair = max(combinations(spots, 2), key=lambda p: float(angle_between(p[0].white, p[1].white)), default=None)
+    pair = max(
+        combinations(spots, 2),
+        key=lambda p: float(angle_between(p[0].white, p[1].white)),
+        default=None,
+    )
     return pair if pair and angle_between(pair[0].white, pair[1].white) > TWO_LIGHTS else None
 
 
@@ -98,7 +102,10 @@ def measured_field(thumbnail: Array, spots: Sequence[Spot], networks: Networks) 
     slope = 9 * (end - start) / max(float((end - start) @ (end - start)), 0.01)
     smooth = _smooth_share(seen, trust, np.r_[-slope @ (start + end) / 2, slope, 0, 0, 0])
     light = pinned(_mixed(smooth + _DETAIL * (seen - smooth), first, second), spots)
-    chroma, appearance = (x.round(4).ravel().tolist() for x in (log_chroma(light).astype(float), _appearance(thumbnail).astype(float)))
+    chroma, appearance = (
+        x.round(4).ravel().tolist()
+        for x in (log_chroma(light).astype(float), _appearance(thumbnail).astype(float))
+    )
     return Field2D(side=_FIELD[0], light=chroma, appearance=appearance)
 
 
@@ -106,16 +113,26 @@ def field_light(field: Field2D) -> Array:
     return from_log_chroma(np.reshape(field.light, (field.side, field.side, 2)))
 
 
-def inherited_field(thumbnail: Array, spots: Sequence[Spot], field: Field2D, networks: Networks) -> tuple[Array, float]:
+def inherited_field(
+    thumbnail: Array, spots: Sequence[Spot], field: Field2D, networks: Networks
+) -> tuple[Array, float]:
     """Return a later frame's light, and from 0 to 1 how far it agrees with the chart frame's."""
     pair = extremes(spots)
     assert pair
     first, second = pair
     inherited = field_light(field)
     before = np.clip(_share(inherited, first, second), 0, 1)
-    change = np.linalg.norm(_appearance(thumbnail) - np.reshape(field.appearance, (*_FIELD, 2)), axis=-1)
+    change = np.linalg.norm(
+        _appearance(thumbnail) - np.reshape(field.appearance, (*_FIELD, 2)), axis=-1
+    )
     # A set that looks as it did, under both lamps, has not moved, whatever now stands in it.
-    if min((change[side] < 0.04).mean() if side.any() else 0 for side in (before < 0.5, before >= 0.5)) > 0.35:
+    if (
+        min(
+            (change[side] < 0.04).mean() if side.any() else 0
+            for side in (before < 0.5, before >= 0.5)
+        )
+        > 0.35
+    ):
         return inherited, 1.0
     seen = _seen_share(thumbnail, first, second, networks)
     smooth = _smooth_share(seen, np.ones(_FIELD), np.zeros(6))

@@ -54,7 +54,9 @@ def weighted_grey_edge(rgb: Array) -> Array:
     for _ in range(10):
         balanced = slopes / light
         edges = np.hypot(*balanced)
-        specular = np.hypot(*balanced.sum(-1)) / np.sqrt(3) / (np.linalg.norm(edges, axis=1) + 1e-20)
+        specular = (
+            np.hypot(*balanced.sum(-1)) / np.sqrt(3) / (np.linalg.norm(edges, axis=1) + 1e-20)
+        )
         change = _norm(edges * specular[:, None] ** 10, 2) + 1e-12
         light *= change / change[1]
     return light

@@ -83,4 +83,6 @@ def resized_map(light: Array, shape: tuple[int, int]) -> Array:
 
 
 def mean_light(light: Array) -> Array:
-    return green_one((light / np.linalg.norm(light, axis=-1, keepdims=True)).mean((0, 1), dtype=float))
+    return green_one(
+        (light / np.linalg.norm(light, axis=-1, keepdims=True)).mean((0, 1), dtype=float)
+    )

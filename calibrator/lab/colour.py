@@ -29,7 +29,9 @@ def read_spectral(folder: Path, count: int) -> tuple[list[Camera], Array]:
     """Return `count` cameras, spread evenly over those in the folder, and the test surfaces."""
     cameras = [Camera(name, curves) for name, curves in spectra.read_cameras(folder).items()]
     chosen = np.unique(np.linspace(0, len(cameras) - 1, count).round().astype(int))
-    return [cameras[index] for index in chosen], spectra.read_rawtoaces(folder / "reflectances_190.json")
+    return [cameras[index] for index in chosen], spectra.read_rawtoaces(
+        folder / "reflectances_190.json"
+    )
 
 
 def best_error(rgb: Array, xyz: Array) -> float:
@@ -49,7 +51,9 @@ def best_error(rgb: Array, xyz: Array) -> float:
 def error_of(calibration: Calibration, rgb: Array, xyz: Array) -> float:
     """Score a calibration on surfaces, with a perfect white's green at 1."""
     level = 2 ** (calibration.exposure_offset or 0)
-    seen = balanced_to(np.eye(3), (level * rgb / calibration.white).astype("f4")[None], calibration)[0]
+    seen = balanced_to(
+        np.eye(3), (level * rgb / calibration.white).astype("f4")[None], calibration
+    )[0]
     return float(delta_e(seen / level, xyz).mean())
 
 
@@ -83,11 +87,19 @@ def chart_in(path: Path, settings: Settings) -> Chart | None:
     return analysis.findings.charts[0] if analysis and analysis.findings.charts else None
 
 
-def score_colour(cameras: Sequence[Camera], surfaces: Array, settings: Settings, rivals: Mapping[str, Rival] = {}, seed: int = 0) -> list[dict[str, str | float]]:
+def score_colour(
+    cameras: Sequence[Camera],
+    surfaces: Array,
+    settings: Settings,
+    rivals: Mapping[str, Rival] = {},
+    seed: int = 0,
+) -> list[dict[str, str | float]]:
     rng, xyz, rows = np.random.default_rng(seed), simulate.true_xyz(surfaces), []
     chart_xyz = simulate.true_xyz(simulate.chart_spectra())
     richer = settings.fit.model if settings.fit.model != "linear" else "root-polynomial"
-    settings = settings.model_copy(update={"fit": settings.fit.model_copy(update={"model": richer})})
+    settings = settings.model_copy(
+        update={"fit": settings.fit.model_copy(update={"model": richer})}
+    )
     with true_reference(settings) as (scratch, settings):
         for condition in ("clean", "rough"):
             errors: dict[str, list[float]] = defaultdict(list)
@@ -97,17 +109,29 @@ def score_colour(cameras: Sequence[Camera], surfaces: Array, settings: Settings,
                     white, rgb = camera.white(lamp), camera.sees(surfaces, lamp)
                     frame = chart_scene(rng, condition == "rough")[0].seen_by(camera, lamp)
                     counts = simulate.expose(frame, 0.65 / white.max(), int(rng.integers(2**31)))
-                    chart = chart_in(simulate.write_raw(scratch / "chart.dng", counts, camera), settings)
+                    chart = chart_in(
+                        simulate.write_raw(scratch / "chart.dng", counts, camera), settings
+                    )
                     verdicts[chart.verdict if chart else "missed"] += 1
                     if chart is None or (fitted := chart.calibration) is None:
                         continue
                     errors["best 3×3"].append(best_error(rgb, xyz))
-                    errors["3×3"].append(float(delta_e(rgb / fitted.white @ matrix_of(fitted).T, xyz).mean()))
+                    errors["3×3"].append(
+                        float(delta_e(rgb / fitted.white @ matrix_of(fitted).T, xyz).mean())
+                    )
                     errors[richer].append(error_of(fitted, rgb, xyz))
                     errors["white, degrees"].append(float(angle_between(fitted.white, white)))
                     for name, rival in rivals.items():
                         correct = rival(np.array([patch.rgb for patch in chart.patches]), chart_xyz)
-                        errors[name].append(float(delta_e(correct(rgb) / correct(white[None])[0, 1], xyz).mean()))
+                        errors[name].append(
+                            float(delta_e(correct(rgb) / correct(white[None])[0, 1], xyz).mean())
+                        )
             figures = {name: float(np.mean(values)) for name, values in errors.items()}
-            rows.append({"condition": condition, **figures, **{v: verdicts[v] for v in ("pass", "warn", "fail", "missed")}})
+            rows.append(
+                {
+                    "condition": condition,
+                    **figures,
+                    **{v: verdicts[v] for v in ("pass", "warn", "fail", "missed")},
+                }
+            )
     return rows

@@ -32,7 +32,11 @@ def _repeats(shots: list[Shot]) -> list[list[Shot]]:
     """Split frames of one name where their whites show different lamps; the largest group first."""
     groups: list[list[Shot]] = []
     for shot in sorted(shots, key=lambda shot: not shot.passed):
-        near = (g for g in groups if angle_between(g[0].calibration.white, shot.calibration.white) < _ONE_LAMP)
+        near = (
+            g
+            for g in groups
+            if angle_between(g[0].calibration.white, shot.calibration.white) < _ONE_LAMP
+        )
         if group := next(near, None):
             group.append(shot)
         else:
@@ -46,9 +50,13 @@ def _warmth(white: Array) -> float:
 
 def estimated_kelvin(white: Array, known: list[tuple[float, Array]]) -> float:
     """Place a white among lamps of known temperature; beyond them, go by a typical sensor."""
-    warmths, mireds = np.array(sorted((_warmth(w), 1e6 / k) for k, w in known) or [(_TYPICAL_WARMTH, 1e6 / 5500)]).T
+    warmths, mireds = np.array(
+        sorted((_warmth(w), 1e6 / k) for k, w in known) or [(_TYPICAL_WARMTH, 1e6 / 5500)]
+    ).T
     beyond = _warmth(white) - np.clip(_warmth(white), warmths[0], warmths[-1])
-    return float(1e6 / np.clip(np.interp(_warmth(white), warmths, mireds) + beyond / _TYPICAL_SLOPE, 40, 650))
+    return float(
+        1e6 / np.clip(np.interp(_warmth(white), warmths, mireds) + beyond / _TYPICAL_SLOPE, 40, 650)
+    )
 
 
 def _pooled(shots: list[Shot], known: list[tuple[float, Array]], number: int) -> Lamp:
@@ -57,10 +65,13 @@ def _pooled(shots: list[Shot], known: list[tuple[float, Array]], number: int) ->
     ccm = (XYZ_TO_SRGB @ np.mean([matrix_of(fit) for fit in fits], 0)).round(5)
     ccm[np.diag_indices(3)] += 1 - ccm.sum(1)
     measured = [fit.cct for fit in fits if fit.cct]
-    kelvin = label.kelvin or (float(np.mean(measured)) if measured and len(known) < 2 else estimated_kelvin(white, known))
+    kelvin = label.kelvin or (
+        float(np.mean(measured)) if measured and len(known) < 2 else estimated_kelvin(white, known)
+    )
     return Lamp.model_validate(
         {
-            "name": (label.lamp or f"about {round(kelvin, -1):.0f} K") + (f" ({number})" if number > 1 and label.lamp else ""),
+            "name": (label.lamp or f"about {round(kelvin, -1):.0f} K")
+            + (f" ({number})" if number > 1 and label.lamp else ""),
             "kelvin": round(kelvin),
             "kelvin_from": label.stated_in if label.kelvin else "estimate",
             "on_curve": not label.fluorescent,
@@ -88,12 +99,18 @@ def _on_curve(lamps: list[Lamp]) -> list[Lamp]:
     while len(curve) > 1:
         pairs = list(zip(curve, curve[1:], strict=False))
         # libcamera inverts the curve, so r must fall and b rise all along it.
-        clashes = [(a, b) for a, b in pairs if b.kelvin < a.kelvin * (1 + _SAME_TEMPERATURE) or b.r >= a.r or b.b <= a.b]
+        clashes = [
+            (a, b)
+            for a, b in pairs
+            if b.kelvin < a.kelvin * (1 + _SAME_TEMPERATURE) or b.r >= a.r or b.b <= a.b
+        ]
         if clashes:
             rest = [lamp for lamp in curve if lamp not in clashes[0]]
             curve.remove(max(clashes[0], key=lambda lamp: (_misfit(lamp, rest), -len(lamp.frames))))
             continue
-        inner = {at: _misfit(curve[at], curve[:at] + curve[at + 1 :]) for at in range(1, len(curve) - 1)}
+        inner = {
+            at: _misfit(curve[at], curve[:at] + curve[at + 1 :]) for at in range(1, len(curve) - 1)
+        }
         worst = max(inner, key=inner.__getitem__, default=0)
         if len(curve) < 4 or inner[worst] < _OFF_CURVE:
             break
@@ -110,9 +127,20 @@ def lamps_of(shots: list[Shot], left_out: dict[str, str]) -> list[Lamp]:
     for named in by_name.values():
         for number, group in enumerate(_repeats(named), 1):
             passed = [shot for shot in group if shot.passed] or group
-            left_out |= {s.name: "its chart has warnings, and a repeat has none" for s in group if s not in passed}
+            left_out |= {
+                s.name: "its chart has warnings, and a repeat has none"
+                for s in group
+                if s not in passed
+            }
             groups.append((passed, number))
-    known = [(g[0].label.kelvin, np.array(g[0].calibration.white)) for g, _ in groups if g[0].label.kelvin and not g[0].label.fluorescent]
+    known = [
+        (g[0].label.kelvin, np.array(g[0].calibration.white))
+        for g, _ in groups
+        if g[0].label.kelvin and not g[0].label.fluorescent
+    ]
     lamps = [_pooled(group, known, number) for group, number in groups]
     curve = _on_curve(lamps) or lamps[:1]
-    return sorted((lamp.model_copy(update={"on_curve": lamp in curve}) for lamp in lamps), key=lambda lamp: lamp.kelvin)
+    return sorted(
+        (lamp.model_copy(update={"on_curve": lamp in curve}) for lamp in lamps),
+        key=lambda lamp: lamp.kelvin,
+    )

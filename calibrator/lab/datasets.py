@@ -42,7 +42,9 @@ def _read(path: Path) -> Array:
 
 def _thumbnails(path: Path) -> Iterator[Sample]:
     with np.load(path) as stored:
-        for name, image, light in zip(stored["names"], stored["images"], stored["illuminants"], strict=True):
+        for name, image, light in zip(
+            stored["names"], stored["images"], stored["illuminants"], strict=True
+        ):
             yield Sample(str(name), (image / np.float32(255)) ** 2, light)
 
 
@@ -55,38 +57,59 @@ def _with_truth_pictures(folder: Path) -> Iterator[Sample]:
 
 def _lsmi_published(folder: Path, split: str, black_level: float | None) -> Iterator[Sample]:
     if black_level is None:
-        raise SettingsError(f"the TIFFs in {folder} still hold the black level: give it with --black-level")
-    meta, splits = (json.loads((folder / name).read_bytes()) for name in ("meta.json", "split.json"))
-    for place in sorted({p for key, places in splits.items() if key.endswith(f"_{split}") for p in places}):
+        raise SettingsError(
+            f"the TIFFs in {folder} still hold the black level: give it with --black-level"
+        )
+    meta, splits = (
+        json.loads((folder / name).read_bytes()) for name in ("meta.json", "split.json")
+    )
+    for place in sorted(
+        {p for key, places in splits.items() if key.endswith(f"_{split}") for p in places}
+    ):
         for path in sorted((folder / place).glob("*.tiff")):
             if not (match := _LSMI_NAME.fullmatch(path.name)):
                 continue
             picture = np.maximum(_read(path) - np.float32(black_level), 0)
             lights = np.array([meta[place][f"Light{digit}"] for digit in match[2]], "f4")
-            shares = np.load(path.with_suffix(".npy")) if len(lights) > 1 else np.ones((*picture.shape[:2], 1))
+            shares = (
+                np.load(path.with_suffix(".npy"))
+                if len(lights) > 1
+                else np.ones((*picture.shape[:2], 1))
+            )
             clear = np.ones(picture.shape[:2], "u1")
             for corners in meta[place]["MCCCoord"].values():
-                cv2.fillConvexPoly(clear, cv2.convexHull((np.array(corners) / 2).round().astype("i4")), (0,))
+                cv2.fillConvexPoly(
+                    clear, cv2.convexHull((np.array(corners) / 2).round().astype("i4")), (0,)
+                )
             counted = (clear > 0) & (shares >= 0).all(-1)
-            yield Sample(path.stem, picture * clear[..., None], (shares @ lights).astype("f4"), counted)
+            yield Sample(
+                path.stem, picture * clear[..., None], (shares @ lights).astype("f4"), counted
+            )
 
 
 def _lsmi_preprocessed(folder: Path) -> Iterator[Sample]:
     for path in sorted(folder.glob("*.tiff")):
         if match := _LSMI_NAME.fullmatch(path.name):
-            picture, truth = _read(path), np.load(path.with_name(f"{path.stem}_illum.npy")).astype("f4")
+            picture, truth = (
+                _read(path),
+                np.load(path.with_name(f"{path.stem}_illum.npy")).astype("f4"),
+            )
             mask = folder / f"{match[1]}_mask.png"
             clear = _read(mask).any(-1) if mask.exists() else np.ones(picture.shape[:2], bool)
             yield Sample(path.stem, picture * clear[..., None], truth, clear & (truth > 0).all(-1))
 
 
-def chart_captures(folder: Path, settings: Settings, left_out: dict[str, str] | None = None) -> Iterator[Sample]:
+def chart_captures(
+    folder: Path, settings: Settings, left_out: dict[str, str] | None = None
+) -> Iterator[Sample]:
     """Yield each capture with a usable chart, which gives the truth and is masked out."""
     networks, left_out = local_networks(settings), {} if left_out is None else left_out
     for path in scan(folder, settings.suffixes):
         name = path.relative_to(folder).as_posix()
         try:
-            capture, pyramid, found = find_charts(read_capture(path, settings), path, settings, networks)
+            capture, pyramid, found = find_charts(
+                read_capture(path, settings), path, settings, networks
+            )
         except CaptureError as error:
             left_out[name] = str(error)
             continue
@@ -102,12 +125,18 @@ def chart_captures(folder: Path, settings: Settings, left_out: dict[str, str] | 
             yield Sample(name, picture, np.array(measured.calibration.white), None, capture.info)
 
 
-def read_set(path: Path, settings: Settings, split: str = "test", black_level: float | None = None) -> Iterator[Sample]:
+def read_set(
+    path: Path, settings: Settings, split: str = "test", black_level: float | None = None
+) -> Iterator[Sample]:
     """Tell the layout from what is there."""
     try:
         if path.is_file():
             yield from _thumbnails(path)
-        elif (path / "meta.json").exists() and (path / "split.json").exists() and any(path.glob("Place*/")):
+        elif (
+            (path / "meta.json").exists()
+            and (path / "split.json").exists()
+            and any(path.glob("Place*/"))
+        ):
             yield from _lsmi_published(path, split, black_level)
         elif any((path / split).glob("*_illum.npy")) or any(path.glob("*_illum.npy")):
             yield from _lsmi_preprocessed(path / split if (path / split).is_dir() else path)

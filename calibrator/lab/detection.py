@@ -33,6 +33,7 @@ class Labelled:
     pixels: Pixels
     charts: list[Array]  # the (4, 2) corner patch centres of each Classic
     ignore: list[Array] = field(default_factory=list)
+    linear: bool = False  # the labels say so; the detector is not told
 
 
 def as_stored(name: str, linear: Array, charts: list[Array]) -> Labelled:
@@ -55,26 +56,37 @@ def labelled_photos(folder: Path, labels: Path, settings: Settings) -> Iterator[
                     if chart.get("type", "classic") == "classic"
                 ],
                 [np.array(polygon, "f4") for polygon in entry.get("ignore", [])],
+                entry.get("encoding") == "linear",
             )
             for entry in json.loads(labels.read_bytes())
         ]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SettingsError(f"{labels} is not a readable list of labels: {error!r}") from error
-    for name, charts, ignore in entries:
-        yield Labelled(name, read_capture(folder / name, settings).pixels, charts, ignore)
+    for name, *known in entries:
+        yield Labelled(name, read_capture(folder / name, settings).pixels, *known)
 
 
 def degraded(photo: Labelled, how: str, rng: np.random.Generator) -> Labelled:
     """Spoil a photo in one of the `DEGRADATIONS`, and store it in 8 bits."""
-    linear, charts, ignore = photo.pixels.binned(1).rgb, photo.charts, photo.ignore
+    pixels = (
+        from_samples(photo.pixels.data, "linear").pixels
+        if photo.linear and how == "camera-rgb"
+        else photo.pixels
+    )
+    linear, charts, ignore = pixels.binned(1).rgb, photo.charts, photo.ignore
     pitch = min((classic_pose(corners).pitch for corners in charts), default=30.0)
     stored = None
     if how == "shrunk":  # 7 px a patch, within a 1400 px frame
         scale = min(7 / pitch, 1400 / max(linear.shape))
         small = cv2.resize(linear, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        top, left = (int(rng.integers(0, max(1, n - m))) for n, m in zip((1050, 1400), small.shape, strict=False))
+        top, left = (
+            int(rng.integers(0, max(1, n - m)))
+            for n, m in zip((1050, 1400), small.shape, strict=False)
+        )
         bottom, right = max(0, 1050 - top - small.shape[0]), max(0, 1400 - left - small.shape[1])
-        linear = cv2.copyMakeBorder(small, top, bottom, left, right, cv2.BORDER_CONSTANT, value=cv2.mean(small))
+        linear = cv2.copyMakeBorder(
+            small, top, bottom, left, right, cv2.BORDER_CONSTANT, value=cv2.mean(small)
+        )
         charts, ignore = (
             [((points + 0.5) * scale - 0.5 + (left, top)).astype("f4") for points in group]
             for group in (charts, ignore)
@@ -84,9 +96,13 @@ def degraded(photo: Labelled, how: str, rng: np.random.Generator) -> Labelled:
     elif how == "dark":
         stored = 0.15 * srgb_encode(linear) + 3 / 255 * rng.standard_normal(linear.shape, "f4")
     else:
-        stored = (0.55 * linear + 0.45 * linear.mean(-1, keepdims=True)) * np.float32([0.45, 0.9, 0.55])
+        stored = (0.55 * linear + 0.45 * linear.mean(-1, keepdims=True)) * np.float32(
+            [0.45, 0.9, 0.55]
+        )
     stored = srgb_encode(linear) if stored is None else np.clip(stored, 0, 1)
-    return Labelled(photo.name, from_samples((stored * 255 + 0.5).astype("u1")).pixels, charts, ignore)
+    return Labelled(
+        photo.name, from_samples((stored * 255 + 0.5).astype("u1")).pixels, charts, ignore
+    )
 
 
 def _overlap(first: Array, second: Array) -> float:
@@ -128,7 +144,9 @@ class Score:
         self.photos += 1
         waiting, pairs = list(photo.charts), []
         for corners in finds:
-            errors = [np.linalg.norm(corners - true, axis=1).max() / _side(true) for true in waiting]
+            errors = [
+                np.linalg.norm(corners - true, axis=1).max() / _side(true) for true in waiting
+            ]
             if errors and min(errors) <= HIT:
                 pairs.append((corners, waiting.pop(int(np.argmin(errors)))))
             elif not _ignored(photo, corners):
@@ -153,8 +171,12 @@ class Score:
             envelope = np.maximum.accumulate(precision[::-1])[::-1]
             figures["localiser_map"] = float(envelope[right].sum() / max(charts, 1))
         if self.qualities:
-            figures.update(zip(("a0", "a1", "a2"), np.mean(self.qualities, 0).tolist(), strict=True))
-        return figures | {"ms_a_photo": 1000 * float(np.mean(self.seconds[1:] or self.seconds or [0]))}
+            figures.update(
+                zip(("a0", "a1", "a2"), np.mean(self.qualities, 0).tolist(), strict=True)
+            )
+        return figures | {
+            "ms_a_photo": 1000 * float(np.mean(self.seconds[1:] or self.seconds or [0]))
+        }
 
 
 def _side(corners: Array) -> float:
@@ -167,7 +189,9 @@ def _ignored(photo: Labelled, corners: Array) -> bool:
 
 
 def score_detection(
-    photos: Iterable[Labelled], settings: Settings, group_of: Callable[[Labelled], str] = lambda _: "all"
+    photos: Iterable[Labelled],
+    settings: Settings,
+    group_of: Callable[[Labelled], str] = lambda _: "all",
 ) -> dict[str, Score]:
     networks, options, scores = local_networks(settings), settings.detection, dict[str, Score]()
     for photo in photos:
@@ -184,7 +208,9 @@ def score_detection(
         for confidence, block in propose(pyramid, networks) if options.localiser else []:
             if not _ignored(photo, block.corners) and not any(b.covers(block) for b in blocks):
                 blocks.append(block)
-                right = [i for i, box in enumerate(waiting) if _overlap(_box(block.outline), box) > 0.5]
+                right = [
+                    i for i, box in enumerate(waiting) if _overlap(_box(block.outline), box) > 0.5
+                ]
                 score.boxes.append((confidence, bool(right)))
                 waiting = [box for i, box in enumerate(waiting) if i not in right[:1]]
     return scores

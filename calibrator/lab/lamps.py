@@ -9,9 +9,43 @@ from calibrator.errors import SettingsError
 from calibrator.tables import key
 from calibrator.validation import read_yaml
 
-ON_LOCUS = {"d50": 5003, "d55": 5503, "d65": 6504, "d75": 7504, "horizon": 2300, "hz": 2300, "inca": 2856, "tungsten": 2856, "a": 2856, "h": 2300}
-FLUORESCENT = {"tl84": 4000, "tl83": 3000, "u30": 3000, "u35": 3500, "cwf": 4150, "fl2": 4230, "fl7": 6500, "fl11": 4000, "fl12": 3000, "f2": 4230, "f7": 6500, "f11": 4000, "f12": 3000}
-_KINDS = {"dark": "dark", "black": "dark", "blc": "dark", "flat": "flat", "flatfield": "flat", "alsc": "flat", "lsc": "flat", "chart": "chart"}
+ON_LOCUS = {
+    "d50": 5003,
+    "d55": 5503,
+    "d65": 6504,
+    "d75": 7504,
+    "horizon": 2300,
+    "hz": 2300,
+    "inca": 2856,
+    "tungsten": 2856,
+    "a": 2856,
+    "h": 2300,
+}
+FLUORESCENT = {
+    "tl84": 4000,
+    "tl83": 3000,
+    "u30": 3000,
+    "u35": 3500,
+    "cwf": 4150,
+    "fl2": 4230,
+    "fl7": 6500,
+    "fl11": 4000,
+    "fl12": 3000,
+    "f2": 4230,
+    "f7": 6500,
+    "f11": 4000,
+    "f12": 3000,
+}
+_KINDS = {
+    "dark": "dark",
+    "black": "dark",
+    "blc": "dark",
+    "flat": "flat",
+    "flatfield": "flat",
+    "alsc": "flat",
+    "lsc": "flat",
+    "chart": "chart",
+}
 _COLUMNS = {
     "file": "file|filename|name|image|frame|path|capture",
     "kelvin": "(kelvin|cct|ct|(colou?r)?temp(erature)?|k)k?",
@@ -45,12 +79,18 @@ def _kelvin_in(text: str) -> float | None:
     return kelvin if 1000 <= kelvin <= 40000 else None
 
 
-def _label(text: str, kelvin: float | None, name: str | None, kind: str | None, stated_in: str) -> Label:
+def _label(
+    text: str, kelvin: float | None, name: str | None, kind: str | None, stated_in: str
+) -> Label:
     word = _lamp_word(text)
     if word and len(word) == 1 and kelvin and abs(kelvin - ON_LOCUS[word]) > 150:
         word = None
     kelvin = kelvin or (ON_LOCUS | FLUORESCENT).get(word or "")
-    lamp = word.upper() if word and (len(word) > 1 or not name) else name or (kelvin and f"{kelvin:.0f} K") or None
+    lamp = (
+        word.upper()
+        if word and (len(word) > 1 or not name)
+        else name or (kelvin and f"{kelvin:.0f} K") or None
+    )
     return Label(lamp, kelvin, word in FLUORESCENT, kind, stated_in)
 
 
@@ -58,7 +98,9 @@ def label_of(name: str, manifest: Manifest) -> Label:
     """`name` is the frame's path in the folder. Its own name counts before its folders'."""
     path = PurePosixPath(name.lower())
     parts = [path.stem, *path.parent.parts[::-1]]
-    kind = next((_KINDS[w] for part in parts for w in re.findall("[a-z]+", part) if w in _KINDS), None)
+    kind = next(
+        (_KINDS[w] for part in parts for w in re.findall("[a-z]+", part) if w in _KINDS), None
+    )
     named = [_label(part, _kelvin_in(part), None, kind, "name") for part in parts]
     from_name = min(named, key=lambda label: (label.kelvin is None, len(label.lamp or "") == 1))
     listed = next((manifest[k] for k in (str(path), path.name, path.stem) if k in manifest), None)
@@ -70,32 +112,49 @@ def label_of(name: str, manifest: Manifest) -> Label:
 def _entry(place: str, fields: dict[str, str]) -> Label:
     typed, lamp = fields.get("kelvin", "").strip(), fields.get("lamp", "").strip()
     # No lamp is at 3 K, so 3,100 and 3.100 are both 3100.
-    digits = re.sub(r"(?<=\d)[.,\s'’](?=\d{3}(?!\d))", "", re.sub(r"\s*°?\s*k(elvin)?$", "", typed.lower()))
+    digits = re.sub(
+        r"(?<=\d)[.,\s'’](?=\d{3}(?!\d))", "", re.sub(r"\s*°?\s*k(elvin)?$", "", typed.lower())
+    )
     kelvin = tables.number(digits)
     if typed and kelvin is None and _lamp_word(typed):
         lamp = lamp or typed
     elif typed and not (kelvin and 1000 <= kelvin <= 40000):
-        raise SettingsError(f"{place}: '{typed}' is not a temperature from 1000 to 40000 K, nor a lamp")
+        raise SettingsError(
+            f"{place}: '{typed}' is not a temperature from 1000 to 40000 K, nor a lamp"
+        )
     if (kind := key(fields.get("kind", ""))) and kind not in _KINDS:
         raise SettingsError(f"{place}: the kind is '{fields['kind']}', not chart, flat or dark")
     return _label(lamp, kelvin or _kelvin_in(lamp), lamp or None, _KINDS.get(kind), "manifest")
 
 
 def _column(heading: str) -> str | None:
-    return next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, key(heading))), None)
+    return next(
+        (name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, key(heading))), None
+    )
 
 
 def _rows(path: Path) -> list[tuple[str, dict[str, str]]]:
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         return [
-            (f"{path}, {file}", {_column(k) or k: str(v or "") for k, v in (value if isinstance(value, dict) else {"kelvin": value}).items()} | {"file": file})
+            (
+                f"{path}, {file}",
+                {
+                    _column(k) or k: str(v or "")
+                    for k, v in (value if isinstance(value, dict) else {"kelvin": value}).items()
+                }
+                | {"file": file},
+            )
             for file, value in read_yaml(path).items()
         ]
     for rows in tables.splittings(tables.read_text(path)):
         for at, (_, headings) in enumerate(rows):
             columns = [_column(heading) or "" for heading in headings]
             if "file" in columns and len(set(columns) - {""}) > 1:
-                body = [(f"{path}, line {line}", cells) for line, cells in rows[at + 1 :] if cells != headings]
+                body = [
+                    (f"{path}, line {line}", cells)
+                    for line, cells in rows[at + 1 :]
+                    if cells != headings
+                ]
                 if long := [place for place, cells in body if any(cells[len(headings) :])]:
                     raise SettingsError(f"{long[0]}: more values than headings")
                 return [(place, dict(zip(columns, cells, strict=False))) for place, cells in body]
@@ -105,7 +164,14 @@ def _rows(path: Path) -> list[tuple[str, dict[str, str]]]:
 def read_manifest(folder: Path, path: Path | None = None) -> Manifest:
     """Read the given manifest, or the folder's `manifest.csv` or `manifest.yaml`."""
     kinds = (".csv", ".tsv", ".txt", ".yaml", ".yml", ".json")
-    path = path or next((p for p in sorted(folder.iterdir()) if p.stem.lower() == "manifest" and p.suffix.lower() in kinds), None)
+    path = path or next(
+        (
+            p
+            for p in sorted(folder.iterdir())
+            if p.stem.lower() == "manifest" and p.suffix.lower() in kinds
+        ),
+        None,
+    )
     manifest: Manifest = {}
     for place, fields in _rows(path) if path else ():
         name = fields.get("file", "").strip().lower().replace("\\", "/").removeprefix("./")

@@ -27,7 +27,9 @@ class Surveyed:
     def looks_dark(self) -> bool:
         """Level, and the same in every channel: whatever is there is black level."""
         means = self.grid.mean((0, 1))
-        return bool(np.ptp(means) < 0.002 and self.grid.std((0, 1)).max() < 0.003 and means.max() < 0.3)
+        return bool(
+            np.ptp(means) < 0.002 and self.grid.std((0, 1)).max() < 0.003 and means.max() < 0.3
+        )
 
     @property
     def looks_flat(self) -> bool:
@@ -38,7 +40,9 @@ class Surveyed:
         return bool((logs - terms @ np.linalg.lstsq(terms, logs, rcond=None)[0]).std() < 0.025)
 
 
-def survey(path: Path, settings: Settings, black: Array | None, gains: Array | None, networks: Networks) -> Surveyed:
+def survey(
+    path: Path, settings: Settings, black: Array | None, gains: Array | None, networks: Networks
+) -> Surveyed:
     """`black` is each channel's measured level in counts; `gains` undo lens shading."""
     capture = read_capture(path, settings)
     pixels = capture.pixels
@@ -46,7 +50,9 @@ def survey(path: Path, settings: Settings, black: Array | None, gains: Array | N
         pixels = replace(pixels, black=black[pixels.pattern])
     if gains is not None:
         own = pixels.gains
-        pixels = replace(pixels, gains=gains if own is None else own * cv2.resize(gains, own.shape[1::-1]))
+        pixels = replace(
+            pixels, gains=gains if own is None else own * cv2.resize(gains, own.shape[1::-1])
+        )
     rgb = pixels.binned(max(2, min(pixels.size) // (8 * GRID) * 2)).rgb
     grid = cv2.resize(rgb, (GRID, GRID), interpolation=cv2.INTER_AREA)
     findings = analyse(replace(capture, pixels=pixels), path, settings, networks).findings

@@ -63,7 +63,9 @@ class Shown:
             return "bad", "✕", "Chart refused"
         if sidecar.status == "estimated":
             return "none", "?", "No chart yet"
-        doubtful = bool(sidecar.warnings) or (sidecar.status == "calibrated" and "pass" not in verdicts)
+        doubtful = bool(sidecar.warnings) or (
+            sidecar.status == "calibrated" and "pass" not in verdicts
+        )
         if sidecar.status == "calibrated":
             return ("warn", "!", "Chart usable") if doubtful else ("good", "✓", "Chart good")
         return ("warn", "!", "Inherited: check") if doubtful else ("good", "↳", "Inherited")
@@ -81,8 +83,14 @@ class Shown:
         """Return the upright width and height, and the transform that gets there."""
         info = self.sidecar.capture
         a, b, c, d = _TURNS[info.orientation]
-        width, height = (info.height, info.width) if info.orientation > 4 else (info.width, info.height)
-        return width, height, f"matrix({a} {b} {c} {d} {width * (a + c < 0)} {height * (b + d < 0)})"
+        width, height = (
+            (info.height, info.width) if info.orientation > 4 else (info.width, info.height)
+        )
+        return (
+            width,
+            height,
+            f"matrix({a} {b} {c} {d} {width * (a + c < 0)} {height * (b + d < 0)})",
+        )
 
 
 def shown(tree: Tree, key: str) -> Shown:
@@ -106,8 +114,15 @@ def data_url(jpeg: bytes) -> str:
 
 @cache
 def templates() -> jinja2.Environment:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("calibrator.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["lab_colour"] = lambda lab: css_colours(lab_to_xyz([lab]) @ XYZ_TO_SRGB.T)[0]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("calibrator.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["lab_colour"] = lambda lab: css_colours(lab_to_xyz([lab]) @ XYZ_TO_SRGB.T)[
+        0
+    ]
     environment.filters["data_url"] = data_url
     environment.globals.update(mark=MARK, degrees=lambda a, b: float(angle_between(a, b)))
     return environment
@@ -123,21 +138,69 @@ def drift(frames: Sequence[Shown]) -> list[Plot]:
     cameras = Counter(frame.sidecar.capture.camera for frame in measured)
     measured = [f for f in measured if f.sidecar.capture.camera == cameras.most_common(1)[0][0]]
     fits = [(f.when, f.name, f.sidecar.calibration) for f in measured if f.sidecar.calibration]
-    whites = [Series(name, colour, [Mark(t, fit.white[c], file) for t, file, fit in fits], True) for name, colour, c in (("red / green", _RED, 0), ("blue / green", _BLUE, 2))]
-    exposure = [Series("stops from full scale", _GREY, [Mark(t, fit.exposure_offset or 0, file) for t, file, fit in fits], True)]
-    plots = plot("White over time", "capture time", whites, 0.1, clock=True), plot("Exposure over time", "capture time", exposure, 1, clock=True)
+    whites = [
+        Series(name, colour, [Mark(t, fit.white[c], file) for t, file, fit in fits], True)
+        for name, colour, c in (("red / green", _RED, 0), ("blue / green", _BLUE, 2))
+    ]
+    exposure = [
+        Series(
+            "stops from full scale",
+            _GREY,
+            [Mark(t, fit.exposure_offset or 0, file) for t, file, fit in fits],
+            True,
+        )
+    ]
+    plots = (
+        plot("White over time", "capture time", whites, 0.1, clock=True),
+        plot("Exposure over time", "capture time", exposure, 1, clock=True),
+    )
     return [drawn for drawn in plots if drawn]
 
 
 def shoot_csv(frames: Sequence[Shown]) -> str:
-    rows: list[Sequence[object]] = [("file", "time", "status", "source", "verdict", "white_r", "white_b", "cct", "duv", "delta_e", "held_out_delta_e", "exposure_offset", "map_applied", "notes")]
+    rows: list[Sequence[object]] = [
+        (
+            "file",
+            "time",
+            "status",
+            "source",
+            "verdict",
+            "white_r",
+            "white_b",
+            "cct",
+            "duv",
+            "delta_e",
+            "held_out_delta_e",
+            "exposure_offset",
+            "map_applied",
+            "notes",
+        )
+    ]
     for frame in frames:
         sidecar, fit = frame.sidecar, frame.sidecar.calibration
         errors, time = fit and fit.delta_e, sidecar.capture.time
-        start = frame.name, time and time.isoformat(), sidecar.status, fit and fit.source, " ".join(c.verdict for c in sidecar.charts)
+        start = (
+            frame.name,
+            time and time.isoformat(),
+            sidecar.status,
+            fit and fit.source,
+            " ".join(c.verdict for c in sidecar.charts),
+        )
         light = (*fit.white[::2], fit.cct, fit.duv) if fit else (None,) * 4
-        quality = errors and errors.mean, errors and errors.held_out_mean, fit and fit.exposure_offset
-        rows.append((*start, *light, *quality, sidecar.illuminant and sidecar.illuminant.applied, " ".join(frame.advice)))
+        quality = (
+            errors and errors.mean,
+            errors and errors.held_out_mean,
+            fit and fit.exposure_offset,
+        )
+        rows.append(
+            (
+                *start,
+                *light,
+                *quality,
+                sidecar.illuminant and sidecar.illuminant.applied,
+                " ".join(frame.advice),
+            )
+        )
     return to_csv(rows)
 
 
@@ -149,15 +212,39 @@ def _write_csv(path: Path, frames: Sequence[Shown]) -> None:
         temporary.write_bytes(shoot_csv(frames).encode())
 
 
-def write_report(folder: Path, page: Path, settings: Settings, stored_in: Path | None = None, csv: Path | None = None, progress: batch.Progress | None = None) -> int:
+def write_report(
+    folder: Path,
+    page: Path,
+    settings: Settings,
+    stored_in: Path | None = None,
+    csv: Path | None = None,
+    progress: batch.Progress | None = None,
+) -> int:
     """Report the sidecars as they stand, and return how many. Only captures without one are run."""
     check_replaceable(page)
     ((tree, members),) = open_trees([folder], settings, stored_in)
     keys = batch.keys_in(tree, members, {})
-    if missing := [tree.base / key for key in keys if not tree.recall(key, any_version=True) or not Path(tree.sidecar_path(key)).exists()]:
-        list(batch.run([folder] if len(missing) == len(keys) else missing, settings, stored_in, progress=progress))
+    if missing := [
+        tree.base / key
+        for key in keys
+        if not tree.recall(key, any_version=True) or not Path(tree.sidecar_path(key)).exists()
+    ]:
+        list(
+            batch.run(
+                [folder] if len(missing) == len(keys) else missing,
+                settings,
+                stored_in,
+                progress=progress,
+            )
+        )
         ((tree, _),) = open_trees([folder], settings, stored_in)
-    frames = in_order([shown(tree, key) for key in keys if tree.recall(key, any_version=True) and Path(tree.sidecar_path(key)).exists()])
+    frames = in_order(
+        [
+            shown(tree, key)
+            for key in keys
+            if tree.recall(key, any_version=True) and Path(tree.sidecar_path(key)).exists()
+        ]
+    )
     if not frames:
         raise SettingsError(f"{folder} holds no captures")
     with_charts = sum(bool(frame.sidecar.charts) for frame in frames)
@@ -171,7 +258,18 @@ def write_report(folder: Path, page: Path, settings: Settings, stored_in: Path |
         return data_url(small.after()) if small else ""
 
     latest = next((frame for frame in frames[::-1] if frame.sidecar.charts), frames[-1])
-    stream = templates().get_template("shoot.html").stream(title=readable(tree.base.name), frames=frames, plots=drift(frames), pictures=pictures, thumbnail=thumbnail, first=latest)
+    stream = (
+        templates()
+        .get_template("shoot.html")
+        .stream(
+            title=readable(tree.base.name),
+            frames=frames,
+            plots=drift(frames),
+            pictures=pictures,
+            thumbnail=thumbnail,
+            first=latest,
+        )
+    )
     with replacing(page, suffix=".part") as temporary:
         stream.dump(str(temporary), "utf-8")
     if csv:
@@ -182,20 +280,55 @@ def write_report(folder: Path, page: Path, settings: Settings, stored_in: Path |
 def tuning_page(tuned: "Tuned") -> str:
     lamps = tuned.tuning.lamps
 
-    def series(name: str, colour: str, x: Callable[[Any], float], y: Callable[[Any], float]) -> Series:
-        return Series(name, colour, [Mark(x(lamp), y(lamp), lamp.name, not lamp.on_curve) for lamp in lamps])
+    def series(
+        name: str, colour: str, x: Callable[[Any], float], y: Callable[[Any], float]
+    ) -> Series:
+        return Series(
+            name, colour, [Mark(x(lamp), y(lamp), lamp.name, not lamp.on_curve) for lamp in lamps]
+        )
 
     def kelvin(lamp: Any) -> float:
         return lamp.kelvin
 
-    diagonal = [series(name, colour, kelvin, lambda lamp, c=c: lamp.ccm[c][c]) for c, (name, colour) in enumerate((("red", _RED), ("green", "#8fd18f"), ("blue", _BLUE)))]  # type: ignore[misc]
+    diagonal = [
+        series(name, colour, kelvin, lambda lamp, c=c: lamp.ccm[c][c])
+        for c, (name, colour) in enumerate((("red", _RED), ("green", "#8fd18f"), ("blue", _BLUE)))
+    ]  # type: ignore[misc]
     plots = [
-        plot("AWB curve", "kelvin", [series("red / green", _RED, kelvin, lambda p: p.r), series("blue / green", _BLUE, kelvin, lambda p: p.b)], 0.1),
-        plot("Whites", "red / green", [series("blue / green", _GREY, lambda p: p.r, lambda p: p.b)], 0.1),
+        plot(
+            "AWB curve",
+            "kelvin",
+            [
+                series("red / green", _RED, kelvin, lambda p: p.r),
+                series("blue / green", _BLUE, kelvin, lambda p: p.b),
+            ],
+            0.1,
+        ),
+        plot(
+            "Whites",
+            "red / green",
+            [series("blue / green", _GREY, lambda p: p.r, lambda p: p.b)],
+            0.1,
+        ),
         plot("Matrix diagonal", "kelvin", diagonal, 0.2),
     ]
     for temperature, flat in sorted(tuned.flats.items()):
         across = flat[np.arange(0, len(flat), 5), np.arange(0, len(flat), 5)]
-        lines = [Series(name, colour, [Mark(100 * i / (len(across) - 1), float(v)) for i, v in enumerate(across[:, c])]) for c, (name, colour) in enumerate((("red", _RED), ("green", "#8fd18f"), ("blue", _BLUE)))]
-        plots.append(plot(f"Lens shading at {temperature:.0f} K", "% along the diagonal", lines, 0.1))
-    return templates().get_template("tuning.html").render(title=tuned.tuning.camera or "Tuning", tuned=tuned, plots=plots, readable=readable)
+        lines = [
+            Series(
+                name,
+                colour,
+                [Mark(100 * i / (len(across) - 1), float(v)) for i, v in enumerate(across[:, c])],
+            )
+            for c, (name, colour) in enumerate(
+                (("red", _RED), ("green", "#8fd18f"), ("blue", _BLUE))
+            )
+        ]
+        plots.append(
+            plot(f"Lens shading at {temperature:.0f} K", "% along the diagonal", lines, 0.1)
+        )
+    return (
+        templates()
+        .get_template("tuning.html")
+        .render(title=tuned.tuning.camera or "Tuning", tuned=tuned, plots=plots, readable=readable)
+    )

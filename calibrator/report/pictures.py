@@ -16,7 +16,10 @@ from calibrator.spaces import space
 
 
 def css_colours(linear_srgb: Array) -> list[str]:
-    return ["#" + bytes(colour).hex() for colour in np.round(255 * srgb_encode(linear_srgb)).astype("u1")]
+    return [
+        "#" + bytes(colour).hex()
+        for colour in np.round(255 * srgb_encode(linear_srgb)).astype("u1")
+    ]
 
 
 def _jpeg(linear_srgb: Array) -> bytes:
@@ -25,7 +28,14 @@ def _jpeg(linear_srgb: Array) -> bytes:
 
 
 class Pictures:
-    def __init__(self, sidecar: Sidecar, analysis: Analysis, light: Array, side: int, rgb: Array | None = None) -> None:
+    def __init__(
+        self,
+        sidecar: Sidecar,
+        analysis: Analysis,
+        light: Array,
+        side: int,
+        rgb: Array | None = None,
+    ) -> None:
         assert sidecar.calibration
         self.sidecar, self.calibration, self.light = sidecar, sidecar.calibration, light
         if rgb is None:
@@ -41,10 +51,18 @@ class Pictures:
     @cached_property
     def _after(self) -> Array:
         applied = self.sidecar.illuminant and self.sidecar.illuminant.applied
-        white = cv2.resize(self.light, self.rgb.shape[1::-1]) if applied else np.float32(self.calibration.white)
+        white = (
+            cv2.resize(self.light, self.rgb.shape[1::-1])
+            if applied
+            else np.float32(self.calibration.white)
+        )
         balanced = through_curve(self.rgb, self.calibration.tone_curve) / white
         clips = self.sidecar.capture.is_raw or self.rgb.max() <= 1.05
-        balanced = np.minimum(balanced, (1 / white).min(-1, keepdims=True)) if clips and not self.calibration.tone_curve else balanced
+        balanced = (
+            np.minimum(balanced, (1 / white).min(-1, keepdims=True))
+            if clips and not self.calibration.tone_curve
+            else balanced
+        )
         return cv2.transform(balanced, XYZ_TO_SRGB @ matrix_of(self.calibration))
 
     @cached_property
@@ -60,15 +78,22 @@ class Pictures:
         info = self.sidecar.capture
         if not info.is_raw and not info.maker_matrices:
             return _jpeg(self.rgb * self._gain)
-        neutral = (info.as_shot_white or daylight_white(info.maker_matrices)) if info.is_raw else None
+        neutral = (
+            (info.as_shot_white or daylight_white(info.maker_matrices)) if info.is_raw else None
+        )
         white = np.ones(3, "f4") if neutral is None else np.asarray(neutral, "f4")
         matrix = maker_matrix(info.maker_matrices, white)
         balanced = np.minimum(self.rgb / white, 1 / white.max()) if info.is_raw else self.rgb
-        return _jpeg((balanced if matrix is None else cv2.transform(balanced, XYZ_TO_SRGB @ matrix)) * self._gain)
+        return _jpeg(
+            (balanced if matrix is None else cv2.transform(balanced, XYZ_TO_SRGB @ matrix))
+            * self._gain
+        )
 
     def _tints(self, lights: Array) -> Array:
         """How a grey would look under each light, with the single white."""
-        rgb = np.maximum(lights / self.calibration.white @ (XYZ_TO_SRGB @ matrix_of(self.calibration)).T, 0)
+        rgb = np.maximum(
+            lights / self.calibration.white @ (XYZ_TO_SRGB @ matrix_of(self.calibration)).T, 0
+        )
         return (0.5 * rgb / rgb.mean(-1, keepdims=True)).astype("f4")
 
     def map(self) -> bytes:

@@ -45,12 +45,17 @@ def _ticks(low: float, high: float, steps: Sequence[float] = ()) -> list[float]:
     return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
-def plot(title: str, x_name: str, series: list[Series], least_height: float, clock: bool = False) -> Plot | None:
+def plot(
+    title: str, x_name: str, series: list[Series], least_height: float, clock: bool = False
+) -> Plot | None:
     """Scale series to the page. With `clock`, x is a time stamp."""
     marks = [mark for line in series for mark in line.marks]
     if not marks:
         return None
-    (left, right), (low, high) = _range([m.x for m in marks], 120 if clock else 0.05), _range([m.y for m in marks], least_height)
+    (left, right), (low, high) = (
+        _range([m.x for m in marks], 120 if clock else 0.05),
+        _range([m.y for m in marks], least_height),
+    )
 
     def x_of(x: float) -> float:
         return round(LEFT + (x - left) / (right - left) * (WIDTH - LEFT - RIGHT), 1)
@@ -59,11 +64,24 @@ def plot(title: str, x_name: str, series: list[Series], least_height: float, clo
         return round(TOP + (high - y) / (high - low) * (HEIGHT - TOP - BOTTOM), 1)
 
     form = "%H:%M" if right - left < 86400 else "%d %b" if right - left < 3e7 else "%Y"
-    ticks = _ticks(left, right, (60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400) if clock else ())
+    ticks = _ticks(
+        left, right, (60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400) if clock else ()
+    )
     return Plot(
         title,
         x_name,
-        [Series(s.name, s.colour, [Mark(x_of(m.x), y_of(m.y), m.title, m.hollow) for m in s.marks], s.stepped) for s in series],
-        [(x_of(x), f"{datetime.fromtimestamp(max(x, 86400)):{form}}" if clock else f"{x:g}") for x in ticks],
+        [
+            Series(
+                s.name,
+                s.colour,
+                [Mark(x_of(m.x), y_of(m.y), m.title, m.hollow) for m in s.marks],
+                s.stepped,
+            )
+            for s in series
+        ],
+        [
+            (x_of(x), f"{datetime.fromtimestamp(max(x, 86400)):{form}}" if clock else f"{x:g}")
+            for x in ticks
+        ],
         [(y_of(y), f"{y:.3g}") for y in _ticks(low, high)],
     )

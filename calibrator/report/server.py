@@ -35,7 +35,9 @@ class LiveReport(ThreadingHTTPServer):
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except (OSError, OverflowError) as error:
-            raise SettingsError(f"cannot serve on port {port} ({error}): choose another --port") from error
+            raise SettingsError(
+                f"cannot serve on port {port} ({error}): choose another --port"
+            ) from error
         self.tree, self.wake, self.token = tree, wake, secrets.token_urlsafe()
         self._frames: dict[str, Shown] = {}
         self._by_id: dict[str, Shown] = {}
@@ -55,7 +57,9 @@ class LiveReport(ThreadingHTTPServer):
             for key, known in dict(self.tree.known).items():
                 frame = self._frames.get(key)
                 try:
-                    if known.published and not (frame and frame.sidecar.provenance["revision"] == known.published):
+                    if known.published and not (
+                        frame and frame.sidecar.provenance["revision"] == known.published
+                    ):
                         frame = page.shown(self.tree, key)
                 except (OSError, ValueError, KeyError):  # deleted just now
                     continue
@@ -67,34 +71,51 @@ class LiveReport(ThreadingHTTPServer):
     def state(self) -> dict[str, Any]:
         version, frames = self.version(), self.frames()
         known = dict(self.tree.known)
-        latest = max(frames, key=lambda f: known[f.key].signature[2] if f.key in known else 0, default=None)
+        latest = max(
+            frames, key=lambda f: known[f.key].signature[2] if f.key in known else 0, default=None
+        )
         return {
             "version": version,
             "latest": latest and latest.id,
             "banner": page.part("banner")(latest),
             "counts": page.part("counts")(frames),
-            "strip": "".join(page.part("card")(f, f"/thumbnail/{f.id}/{f.sidecar.provenance['revision']}") for f in frames),
+            "strip": "".join(
+                page.part("card")(f, f"/thumbnail/{f.id}/{f.sidecar.provenance['revision']}")
+                for f in frames
+            ),
             "plots": "".join(map(page.part("plot"), page.drift(frames))),
         }
 
     def about(self, what: str, frame_id: str) -> tuple[str, bytes]:
         frame, tree = self._by_id[frame_id], self.tree
         if what == "frame":
-            return _HTML, page.part("detail")(frame, page.pictures_of(tree, frame, 480), True).encode()
+            return _HTML, page.part("detail")(
+                frame, page.pictures_of(tree, frame, 480), True
+            ).encode()
         rgb = None
         if what == "large":
-            rgb = Pyramid(read_capture(tree.base / frame.key, tree.settings).pixels, 2000).levels[0].rgb
-        if what not in ("large", "thumbnail") or not (pictures := page.pictures_of(tree, frame, 240, rgb)):
+            rgb = (
+                Pyramid(read_capture(tree.base / frame.key, tree.settings).pixels, 2000)
+                .levels[0]
+                .rgb
+            )
+        if what not in ("large", "thumbnail") or not (
+            pictures := page.pictures_of(tree, frame, 240, rgb)
+        ):
             raise KeyError(what)
         return "image/jpeg", pictures.after()
 
     def set_corners(self, frame_id: str, corners: Any) -> None:
         info = self._by_id[frame_id].sidecar.capture
         given = corners and validate(GivenChart, {"corners": corners}, "corners").corners
-        if not info.fingerprint or any(not (0 <= x <= info.width and 0 <= y <= info.height) for x, y in given or ()):
+        if not info.fingerprint or any(
+            not (0 <= x <= info.width and 0 <= y <= info.height) for x, y in given or ()
+        ):
             raise SettingsError("the corners must lie in the picture")
         # The watcher's own ledger belongs to its thread.
-        curation.set_corners(Tree(self.tree.base, self.tree.settings, self.tree.out), info.fingerprint, given)
+        curation.set_corners(
+            Tree(self.tree.base, self.tree.settings, self.tree.out), info.fingerprint, given
+        )
         self.wake()
 
     def handle_error(self, *_: Any) -> None:
@@ -108,7 +129,9 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_: Any) -> None:
         """The terminal is for captures."""
 
-    def _answer(self, status: HTTPStatus, kind: str = "text/plain; charset=utf-8", body: bytes = b"") -> None:
+    def _answer(
+        self, status: HTTPStatus, kind: str = "text/plain; charset=utf-8", body: bytes = b""
+    ) -> None:
         self.send_response(status)
         policy = f"default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; connect-src 'self'; script-src 'nonce-{self.server.token}'; frame-ancestors 'none'"
         headers = {
@@ -126,7 +149,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _addressed_to_us(self) -> bool:
         """Another site's name may be made to point at loopback; its requests still carry that name."""
-        return self.headers["Host"] in (f"{host}:{self.server.server_port}" for host in ("127.0.0.1", "localhost"))
+        return self.headers["Host"] in (
+            f"{host}:{self.server.server_port}" for host in ("127.0.0.1", "localhost")
+        )
 
     def do_GET(self) -> None:
         if not self._addressed_to_us():
@@ -134,7 +159,11 @@ class _Handler(BaseHTTPRequestHandler):
         server, (what, _, rest) = self.server, urlsplit(self.path).path[1:].partition("/")
         try:
             if not what:
-                live = page.templates().get_template("live.html").render(title=readable(server.tree.base.name), token=server.token)
+                live = (
+                    page.templates()
+                    .get_template("live.html")
+                    .render(title=readable(server.tree.base.name), token=server.token)
+                )
                 return self._answer(HTTPStatus.OK, _HTML, live.encode())
             if what == "state":
                 state = {} if rest == server.version() else server.state()
@@ -146,11 +175,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         own_page = self.headers["Origin"] == f"http://{self.headers['Host']}"
         token = self.headers.get("X-Token", "").encode()
-        if not (self._addressed_to_us() and own_page and secrets.compare_digest(token, self.server.token.encode())):
+        if not (
+            self._addressed_to_us()
+            and own_page
+            and secrets.compare_digest(token, self.server.token.encode())
+        ):
             return self._answer(HTTPStatus.FORBIDDEN)
         try:
             length = min(max(int(self.headers["Content-Length"] or 0), 0), 4096)
-            self.server.set_corners(self.path.removeprefix("/corners/"), json.loads(self.rfile.read(length)))
+            self.server.set_corners(
+                self.path.removeprefix("/corners/"), json.loads(self.rfile.read(length))
+            )
         except (KeyError, ValueError, OSError, CalibratorError) as error:
             return self._answer(HTTPStatus.BAD_REQUEST, body=readable(str(error)).encode())
         return self._answer(HTTPStatus.OK)

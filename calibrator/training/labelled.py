@@ -19,13 +19,17 @@ def _packed(sample: Sample, size: int) -> Tensor:
     counted = sample.picture.any(-1) if sample.counted is None else sample.counted
     truth = shrunk((sample.truth * counted[..., None]).astype("f4"), size)
     truth /= np.maximum(truth.max(-1, keepdims=True), 1e-9)
-    share = cv2.resize(counted.astype("f4"), (size, size), interpolation=cv2.INTER_AREA) * truth.any(-1)
+    share = cv2.resize(
+        counted.astype("f4"), (size, size), interpolation=cv2.INTER_AREA
+    ) * truth.any(-1)
     planes = np.dstack([np.sqrt(picture / max(picture.max(), 1e-9)), truth, share])
     return torch.from_numpy(planes).permute(2, 0, 1).half()
 
 
 class LabelledBatches:
-    def __init__(self, samples: Iterable[Sample], size: int, batch: int, device: torch.device) -> None:
+    def __init__(
+        self, samples: Iterable[Sample], size: int, batch: int, device: torch.device
+    ) -> None:
         packed = [_packed(sample, size) for sample in samples]
         if not packed:
             raise SettingsError("the data holds no scene whose light is known")

@@ -116,7 +116,9 @@ class Relighter:
         self.y, self.x = steps.view(1, 1, -1, 1), steps.view(1, 1, 1, -1)
 
     def _uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return torch.rand(self.batch, *(shape or (1, 1, 1)), device=self.device) * (high - low) + low
+        return (
+            torch.rand(self.batch, *(shape or (1, 1, 1)), device=self.device) * (high - low) + low
+        )
 
     def _normal(self, *shape: int) -> Tensor:
         return torch.randn(self.batch, *shape, device=self.device)
@@ -127,7 +129,9 @@ class Relighter:
     def _blobs(self, cells: int) -> Tensor:
         """Smooth noise with about `cells` features across."""
         knots = torch.linspace(-1, 1, cells, device=self.device)
-        basis = F.normalize((-((self.y[0, 0] - knots) * cells / 2).square().clamp_max(20)).exp(), dim=1)
+        basis = F.normalize(
+            (-((self.y[0, 0] - knots) * cells / 2).square().clamp_max(20)).exp(), dim=1
+        )
         return 0.85 * basis @ self._normal(1, cells, cells) @ basis.T
 
     def _ramp(self) -> Tensor:

@@ -34,7 +34,9 @@ def _objects(rng: Generator, x: Array, y: Array) -> tuple[Array, Array]:
         front = (bulge > 0) & (surface > height)
         height[front], albedo[front] = surface[front], _paint(rng, neutral)
         if rng.random() < 0.3:  # a label
-            albedo[front & (np.abs(v - rng.uniform(-0.5, 0.5)) < rng.uniform(0.2, 0.8))] = _paint(rng, 0.2)
+            albedo[front & (np.abs(v - rng.uniform(-0.5, 0.5)) < rng.uniform(0.2, 0.8))] = _paint(
+                rng, 0.2
+            )
     return height.astype("f4"), albedo
 
 
@@ -52,10 +54,16 @@ def _lamp(rng: Generator, turn: float, height: Array, x: Array, y: Array) -> tup
         blocked = np.maximum(blocked, ahead - height - 2 * step / size * np.tan(rise))
     lit = cv2.GaussianBlur(np.exp(-20 * blocked), (0, 0), rng.uniform(0.5, 2.5))
     along = x * np.cos(turn) + y * np.sin(turn)
-    beam = np.exp(rng.uniform(0, 1.8) * along - rng.uniform(0, 1.3) * (x * x + y * y) + rng.normal(0, 0.4))
+    beam = np.exp(
+        rng.uniform(0, 1.8) * along - rng.uniform(0, 1.3) * (x * x + y * y) + rng.normal(0, 0.4)
+    )
     halfway = towards + np.array([0, 0, 1])
-    gloss = np.maximum(normals @ halfway / np.linalg.norm(halfway), 0) ** 80 * rng.uniform(0, 0.6) ** 2
-    return beam * (lit * np.maximum(normals @ towards, 0) + rng.uniform(0.02, 0.25)), beam * lit * gloss
+    gloss = (
+        np.maximum(normals @ halfway / np.linalg.norm(halfway), 0) ** 80 * rng.uniform(0, 0.6) ** 2
+    )
+    return beam * (
+        lit * np.maximum(normals @ towards, 0) + rng.uniform(0.02, 0.25)
+    ), beam * lit * gloss
 
 
 def tabletop(rng: Generator, size: int) -> Array:
@@ -65,6 +73,10 @@ def tabletop(rng: Generator, size: int) -> Array:
     grain = cv2.GaussianBlur(rng.normal(0, 1, (size, size)), (0, 0), rng.uniform(0.5, 2))
     height += (rng.uniform(0, 0.2) ** 2 * grain).astype("f4")
     turn = rng.choice([0, np.pi]) + rng.normal(0, 0.6)
-    (first, shine), (second, more) = (_lamp(rng, t, height, x, y) for t in (turn, turn + rng.normal(np.pi, 0.7)))
+    (first, shine), (second, more) = (
+        _lamp(rng, t, height, x, y) for t in (turn, turn + rng.normal(np.pi, 0.7))
+    )
     scene = albedo * (first + second)[..., None] + (shine + more)[..., None]
-    return cv2.GaussianBlur(np.dstack([scene / scene.max(), second / (first + second)]), (3, 3), 0.5)
+    return cv2.GaussianBlur(
+        np.dstack([scene / scene.max(), second / (first + second)]), (3, 3), 0.5
+    )

@@ -1,0 +1,3 @@
+# For Capture One's output folder: an ICC profile from each TIFF of the chart.
+export: [icc]
+local: never

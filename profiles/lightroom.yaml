@@ -1,0 +1,2 @@
+# An .xmp beside each raw, and one DCP for each body and lamp: `calibrator install lightroom`.
+export: [lightroom]

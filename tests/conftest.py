@@ -1,0 +1,20 @@
+import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CALIBRATOR_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def shoot(tmp_path):
+    (tmp_path / "shoot").mkdir()
+    return tmp_path / "shoot"
