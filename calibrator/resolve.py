@@ -169,7 +169,8 @@ class Resolver:
                 else through_curve(thumbnail, calibration.tone_curve)
             )
             light, doubts = self._measured_light(info, thumbnail, light, entry)
-            warnings += doubts
+            # A refused chart has had its warning, and what spoiled it would mislead this check.
+            warnings += [] if findings.charts else doubts
             if entry.measurement.field:
                 evidence = "charts"
             if sheet is not None:  # paper is not neutral, so the charts still set the colour

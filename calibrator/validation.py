@@ -26,7 +26,8 @@ class Typed(BaseModel):
         for typed, value in given.items():
             key = str(typed).strip().lower().replace("-", "_").replace(" ", "_")
             if key not in cls.model_fields:
-                (nearest,) = difflib.get_close_matches(key, cls._all_keys(), 1, 0)
+                misplaced = [known for known in cls._all_keys() if known.endswith(f".{key}")]
+                nearest = (misplaced or difflib.get_close_matches(key, cls._all_keys(), 1, 0))[0]
                 raise ValueError(f"unknown key '{typed}'; did you mean '{nearest}'?")
             if key in values:
                 raise ValueError(f"'{typed}' is given twice")

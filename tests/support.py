@@ -20,6 +20,7 @@ from calibrator.simulate import Camera, Scene, corners_at
 
 ROOT = Path(__file__).parents[1]
 CAMERA = Camera.measured()
+CAMERA_LIMIT = 1.9  # ΔE00; no 3×3 gets this camera much under 1.7 on the chart, under tungsten
 SIZE = (480, 320)
 CORNERS = corners_at((240, 160), 48, 4)
 CHART_XYZ = simulate.true_xyz(simulate.chart_spectra())

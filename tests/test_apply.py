@@ -5,7 +5,7 @@ import OpenEXR
 import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageOps
-from support import cli, frame, mean_error, patch_means, raw, sidecar
+from support import CAMERA_LIMIT, cli, frame, mean_error, patch_means, raw, sidecar
 
 import calibrator
 from calibrator.arrays import srgb_decode, srgb_encode
@@ -28,17 +28,22 @@ def test_every_format_holds_the_charts_colours_and_is_never_corrected_again(shoo
 
     tiff = tifffile.imread(out / "day/a.tiff")
     assert tiff.dtype == np.uint16
-    assert mean_error(srgb_decode(patch_means(tiff) / 65535) @ SRGB_TO_XYZ.T) < 1.8
+    assert mean_error(srgb_decode(patch_means(tiff) / 65535) @ SRGB_TO_XYZ.T) < CAMERA_LIMIT
     assert np.ptp(tiff[20, 30].astype(int)) < 300  # blown, and neutral
     jpeg = Image.open(out / "day/a.jpeg")
     as_srgb = ImageCms.profileToProfile(
         jpeg, io.BytesIO(jpeg.info["icc_profile"]), ImageCms.createProfile("sRGB")
     )
-    assert mean_error(srgb_decode(patch_means(np.array(as_srgb)) / 255) @ SRGB_TO_XYZ.T) < 1.9
+    assert (
+        mean_error(srgb_decode(patch_means(np.array(as_srgb)) / 255) @ SRGB_TO_XYZ.T) < CAMERA_LIMIT
+    )
     assert jpeg.getexif().get_ifd(0x8769)[0x9003] == "2027:01:04 10:00:00"
     exr = OpenEXR.File(str(out / "day/a.exr"))
     xy = np.reshape(exr.header()["chromaticities"], (4, 2))
-    assert mean_error(patch_means(exr.channels()["RGB"].pixels) @ rgb_to_xyz(xy[:3], xy[3]).T) < 1.6
+    assert (
+        mean_error(patch_means(exr.channels()["RGB"].pixels) @ rgb_to_xyz(xy[:3], xy[3]).T)
+        < CAMERA_LIMIT
+    )
 
     assert [outcome.name for outcome in calibrator.run(shoot)] == ["day/a.dng"]
     assert sidecar(path)["status"] == "calibrated"

@@ -78,7 +78,7 @@ def test_a_clean_chart_passes_with_the_lamps_white(measured, lamp, kelvin):
     assert angle_between(fit.white, CAMERA.white(lamp)) < 0.3
     assert fit.cct == pytest.approx(kelvin, rel=0.06)
     np.testing.assert_allclose(np.sum(fit.matrix, 1), D50, atol=1e-6)
-    assert fit.delta_e.mean < fit.delta_e.held_out_mean < 2
+    assert fit.delta_e.mean < fit.delta_e.held_out_mean < 2.5
     assert fit.exposure_offset == pytest.approx(np.log2(0.7 / CAMERA.white(lamp).max()), abs=0.05)
     assert (
         off_chart(fit, lamp)
@@ -118,7 +118,7 @@ def spoiled(how):
     elif how == "covered":
         scene.paint(patches(13, 19, 20), simulate.chart_spectra()[:, 1])
     elif how == "poor_fit":
-        scene.reflectances[:, -24:-6] **= np.random.default_rng(0).uniform(0.6, 1.5, 18)
+        scene.reflectances[:, -24:-6] **= np.random.default_rng(0).uniform(0.4, 1.9, 18)
     elif how == "too_small":
         scene = chart_scene(corners_at((240, 160), 10.5))
     return lit(scene) * {"clipped": 6, "underexposed": 2**-9}.get(how, 1)

@@ -7,6 +7,7 @@ import pytest
 import tifffile
 from support import (
     AWKWARD,
+    CAMERA_LIMIT,
     CHART_XYZ,
     cli,
     exported,
@@ -125,7 +126,7 @@ def test_the_sidecars_alone_give_the_right_colours(calibrated, convert, tmp_path
     path, ours = calibrated
     xyz, border = convert(path, tmp_path)
     assert mean_error(patch_means(xyz, shift=border), ours) < 0.5
-    assert mean_error(patch_means(xyz, shift=border), CHART_XYZ) < 1.6
+    assert mean_error(patch_means(xyz, shift=border), CHART_XYZ) < CAMERA_LIMIT
     assert chroma(xyz[15, 20]) < 2
 
 

@@ -1,6 +1,7 @@
 """Other people's edits are safe."""
 
 import base64
+import io
 import re
 import struct
 import zlib
@@ -108,10 +109,10 @@ def test_lightroom_keeps_one_profile_for_a_lamp_and_its_sliders_give_the_white(s
     assert values[0]["profile"] == values[1]["profile"] != values[2]["profile"]
     assert len(list(shoot.glob("_calibrator/*.dcp"))) == 2
     assert "lightroom" not in sidecar(shoot / "3000.jpg")["exports"]
-    with (shoot / f"_calibrator/{values[1]['profile']}.dcp").open("rb") as profile:
-        tags = TiffImagePlugin.ImageFileDirectory_v2(prefix=b"II")
-        profile.seek(8)
-        tags.load(profile)
+    profile = io.BytesIO((shoot / f"_calibrator/{values[1]['profile']}.dcp").read_bytes())
+    tags = TiffImagePlugin.ImageFileDirectory_v2(prefix=b"II")
+    profile.seek(8)
+    tags.load(profile)
     colour = colour_science()
     uv = colour.temperature.CCT_to_uv_Robertson1968(
         [values[1]["temperature"], values[1]["tint"] / 3000]

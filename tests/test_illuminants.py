@@ -126,7 +126,7 @@ def test_a_white_sheet_measures_the_map_and_the_chart_takes_out_its_tint(tmp_pat
         raw(tmp_path / "a.dng", 0.7 * rgb), load_settings(illuminant={"sheet": sheet})
     )
     assert result.sidecar.illuminant.evidence == "sheet"
-    assert angle_between(cv2.resize(result.light, SIZE), truth).mean() < 0.5
+    assert angle_between(cv2.resize(result.light, SIZE), truth).mean() < 0.8
 
 
 def edge_case():

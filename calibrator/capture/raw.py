@@ -22,7 +22,9 @@ _ORIENTATION = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # by LibRaw's f
 
 def _demosaic(data: bytes) -> Array:
     with rawpy.imread(io.BytesIO(data)) as raw:
+        small = min(_header_size(raw)) < 512  # LibRaw's better methods refuse less than a tile
         return raw.postprocess(
+            demosaic_algorithm=rawpy.DemosaicAlgorithm.LINEAR if small else None,
             adjust_maximum_thr=0,
             gamma=(1, 1),
             no_auto_bright=True,

@@ -10,7 +10,7 @@ from calibrator.capture.metadata import exif_blocks
 from calibrator.export.tiff import ASCII, SHORT, SOFTWARE, Tags, header
 from calibrator.records import CaptureInfo
 
-_EXIF, _GPS = 0x8769, 0x8825
+EXIF, _GPS = 0x8769, 0x8825
 _DESCRIPTIVE = (270, 271, 272, 306, 315, 33432)  # description, make, model, date, artist, copyright
 # Maker notes hold offsets into their own file; the rest describe pixels that have changed.
 _DROPPED = (0x927C, 0xA005, 0xA001, 0xA002, 0xA003, 0x9101, 0x9102, 0xA302, 0xA500, 0xEA1C)
@@ -27,7 +27,7 @@ def _stored(data: bytes) -> tuple[dict[int, Any], dict[int, Any], dict[int, Any]
         elif (at := block.find(b"Exif\0\0" if block[:1] == b"\xff" else b"eXIf", 0, 2**20)) > 0:
             exif.load(block[at + 4 * (block[:1] != b"\xff") : at + 2**17])
         main |= {code: exif[code] for code in _DESCRIPTIVE if code in exif}
-        details |= dict(exif) if number else exif.get_ifd(_EXIF)  # a CR3's second block
+        details |= dict(exif) if number else exif.get_ifd(EXIF)  # a CR3's second block
         place |= exif.get_ifd(_GPS)
     return main, {code: value for code, value in details.items() if code not in _DROPPED}, place
 
@@ -43,7 +43,7 @@ def _from_info(info: CaptureInfo) -> Tags:
     }
     details |= {code: value for code, value in known.items() if value is not None}
     names = {271: info.make, 272: info.model}
-    return {code: (ASCII, name) for code, name in names.items() if name} | {_EXIF: (None, details)}
+    return {code: (ASCII, name) for code, name in names.items() if name} | {EXIF: (None, details)}
 
 
 def kept_tags(info: CaptureInfo, data: bytes = b"", orientation: int = 1) -> Tags:
@@ -58,7 +58,7 @@ def kept_tags(info: CaptureInfo, data: bytes = b"", orientation: int = 1) -> Tag
                 for code, text in main.items()
                 if isinstance(text, str)
             }
-            fuller[_EXIF] = None, tags[_EXIF][1] | details
+            fuller[EXIF] = None, tags[EXIF][1] | details
             if place:
                 fuller[_GPS] = None, place
             header(fuller)

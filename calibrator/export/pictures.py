@@ -16,7 +16,7 @@ from calibrator.colourimetry import D65
 from calibrator.correction.transform import matrix_of
 from calibrator.errors import ExportError
 from calibrator.export import dng, tiff
-from calibrator.export.exif import kept_tags
+from calibrator.export.exif import EXIF, kept_tags
 from calibrator.export.icc import output_profile
 from calibrator.resolve import Result
 from calibrator.settings import Settings
@@ -69,8 +69,11 @@ def _write_jpeg(path: Path, picture: Picture) -> None:
         296: (tiff.SHORT, 2),
         531: (tiff.SHORT, 1),
     }
-    exif = tiff.header(kept_tags(info, picture.data) | required)
-    exif = exif if len(exif) < _JPEG_EXIF else tiff.header(kept_tags(info) | required)
+    exif = b""
+    for tags in (kept_tags(info), kept_tags(info, picture.data)):  # the fuller one, if it fits
+        tags[EXIF][1].update({0x9101: bytes([1, 2, 3, 0]), 0xA002: rgb.shape[1], 0xA003: len(rgb)})
+        block = tiff.header(tags | required)
+        exif = block if len(block) < _JPEG_EXIF else exif
     blocks = [np.frombuffer(block, "u1") for block in (exif, output_profile(picture.space))]
     quality = [
         cv2.IMWRITE_JPEG_QUALITY,

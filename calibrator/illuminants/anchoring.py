@@ -87,6 +87,20 @@ def _appearance(thumbnail: Array) -> Array:
     return log_chroma(small + 0.01 * small.mean((0, 1)))
 
 
+def _refined(smooth: Array, seen: Array, thumbnail: Array, first: Spot, second: Spot) -> Array:
+    """Move the border, and nothing else: on either side of it the light is what a chart measured."""
+    share = np.clip(smooth, 0, 1)
+    in_doubt = np.sqrt(4 * share * (1 - share))
+    share = np.clip(share + _DETAIL * in_doubt * (seen - share), 0, 1)
+    # A surface whose colour is a mixture of the two lights is likely grey, and shows that mixture.
+    looks = from_log_chroma(_appearance(thumbnail))
+    shown = np.clip(_share(looks, first, second), 0, 1)
+    off_line = angle_between(looks, _mixed(shown, first, second))
+    grey = np.exp(-((off_line / 0.7) ** 2) - ((shown - share) / 0.35) ** 2)
+    pull, support = (cv2.GaussianBlur(x, (0, 0), 1.0) for x in (grey * (shown - share), grey))
+    return np.clip(share + np.minimum(1, 2 * in_doubt) * pull / (support + 0.1), 0, 1)
+
+
 def measured_field(thumbnail: Array, spots: Sequence[Spot], networks: Networks) -> Field2D | None:
     """Return the field of a frame whose charts saw different lights."""
     if (pair := extremes(spots)) is None:
@@ -101,7 +115,9 @@ def measured_field(thumbnail: Array, spots: Sequence[Spot], networks: Networks) 
     start, end = 2 * np.array(first.centre) - 1, 2 * np.array(second.centre) - 1
     slope = 9 * (end - start) / max(float((end - start) @ (end - start)), 0.01)
     smooth = _smooth_share(seen, trust, np.r_[-slope @ (start + end) / 2, slope, 0, 0, 0])
-    light = pinned(_mixed(smooth + _DETAIL * (seen - smooth), first, second), spots)
+    low, high = (float(smooth[_distance(spot, _FIELD) == 0].mean()) for spot in pair)
+    share = _refined((smooth - low) / max(high - low, 0.2), seen, thumbnail, first, second)
+    light = pinned(_mixed(share, first, second), spots)
     chroma, appearance = (
         x.round(4).ravel().tolist()
         for x in (log_chroma(light).astype(float), _appearance(thumbnail).astype(float))
@@ -137,7 +153,7 @@ def inherited_field(
     seen = _seen_share(thumbnail, first, second, networks)
     smooth = _smooth_share(seen, np.ones(_FIELD), np.zeros(6))
     agreement = float(np.interp(np.abs(smooth - before).mean(), (0.14, 0.32), (1, 0)))
-    own = _mixed(smooth + _DETAIL * (seen - smooth), first, second)
+    own = _mixed(_refined(1.1 * smooth - 0.05, seen, thumbnail, first, second), first, second)
     return agreement * inherited + (1 - agreement) * own, agreement
 
 

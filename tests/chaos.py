@@ -1,0 +1,91 @@
+"""Captures arrive in random order, some slowly, while daemons are killed.
+
+python tests/chaos.py KILLS
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from support import Daemon, cli, frame, raw, until
+
+
+def make_captures(folder, count, rng):
+    pictures = [frame("A"), frame("D65"), frame("A") * 6] + [
+        frame("A", chart=False),
+        frame("D65", chart=False),
+    ] * 2
+    paths = [
+        raw(folder / rng.choice(["", "sub"]) / f"{n}.dng", pictures[n % len(pictures)], int(minute))
+        for n, minute in enumerate(rng.permutation(count))
+    ]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def outputs(folder):
+    """Raises if any sidecar is torn."""
+    found = {}
+    for path in folder.rglob("*.calib.json"):
+        content = json.loads(path.read_bytes())
+        listed = [*content["exports"].values(), content["illuminant"]["map"]]
+        found[path.relative_to(folder)] = (
+            content,
+            [(path.parent / name).read_bytes() for name in listed],
+        )
+    return found
+
+
+def arrive_and_compare(scratch, captures, kills, rng, daemons=1):
+    """Return what differs from one `run` over the finished folder."""
+    live, calm = scratch / "live", scratch / "calm"
+    for name, content in captures.items():
+        for folder in (live, calm):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (calm / name).write_bytes(content)
+    assert cli("run", calm) == 0
+    wanted = outputs(calm)
+    steady = [Daemon(live) for _ in range(daemons - 1)]
+    try:
+        for names in np.array_split(rng.permutation(list(captures)), kills):
+            with Daemon(live):  # leaving the block is a kill -9
+                for name in names:
+                    with (live / name).open("wb", buffering=0) as file:
+                        for part in np.array_split(
+                            np.frombuffer(captures[name], "u1"), rng.choice([1, 4])
+                        ):
+                            time.sleep(rng.uniform(0, 0.03))
+                            file.write(part)
+                time.sleep(rng.uniform(0, 0.2))
+            for path in live.rglob("*.json"):
+                assert steady or json.loads(path.read_bytes())
+        with Daemon(live):
+            try:
+                until(lambda: outputs(live) == wanted, 90)
+            except AssertionError:
+                return [
+                    name for name, content in wanted.items() if outputs(live).get(name) != content
+                ]
+    finally:
+        for daemon in steady:
+            daemon.__exit__()
+    return (
+        []
+        if steady
+        else [path for path in live.rglob("*.tmp") if path.stat().st_mtime < time.time() - 1]
+    )
+
+
+if __name__ == "__main__":
+    kills, faults = int(sys.argv[1]), []
+    for seed in range(0, kills, 20):
+        rng, scratch = np.random.default_rng(seed), Path(tempfile.mkdtemp())
+        faults += arrive_and_compare(
+            scratch, make_captures(scratch / "card", 30, rng), min(20, kills - seed), rng
+        )
+        print(f"{min(seed + 20, kills)} kills, lost or torn: {faults}", file=sys.stderr)
+        shutil.rmtree(scratch)
+    sys.exit(bool(faults))

@@ -1,0 +1,195 @@
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from chaos import arrive_and_compare, make_captures
+from support import Daemon, cli, frame, raw, sidecar, until
+
+from calibrator.daemon.pool import open_pool
+from calibrator.errors import CaptureError
+from calibrator.settings import load_settings
+
+
+def status_is(capture, status):
+    return until(lambda: sidecar(capture)["status"] == status)
+
+
+@pytest.fixture
+def chart(tmp_path):
+    return raw(tmp_path / "card/chart.dng").read_bytes()
+
+
+@pytest.fixture
+def product(tmp_path):
+    return raw(tmp_path / "card/product.dng", frame("A", chart=False), 1).read_bytes()
+
+
+def configured(tmp_path, text):
+    (tmp_path / "settings.yaml").write_text(text)
+    return "--config", tmp_path / "settings.yaml"
+
+
+@pytest.mark.parametrize("events", ["yes", "no"])
+def test_arrivals_as_they_really_happen(shoot, tmp_path, chart, product, events):
+    with Daemon(
+        shoot, *configured(tmp_path, f"watch: {{events: {events}, rescan_seconds: 0.2}}")
+    ) as daemon:
+        with (shoot / "filling.dng").open("wb") as filling:
+            filling.truncate(len(chart))
+            filling.write(chart[: len(chart) * 9 // 10])
+            filling.flush()
+            for ignored in ("._a.dng", ".hidden/a.dng", "CaptureOne/a.dng", "tmpfileAbC123"):
+                (shoot / ignored).parent.mkdir(exist_ok=True)
+                (shoot / ignored).write_bytes(product)
+            (shoot / "tmpfileAbC123").rename(shoot / "a.dng")
+            os.utime(shoot / "a.dng", (1e9, 1e9))
+            status_is(shoot / "a.dng", "estimated")
+            assert [path.name for path in shoot.rglob("*.calib.json")] == ["a.dng.calib.json"]
+            filling.write(chart[len(chart) * 9 // 10 :])
+        status_is(shoot / "a.dng", "inherited")  # the late chart reaches back
+
+        (shoot / "filling.dng").unlink()
+        until(lambda: not (shoot / "filling.dng.calib.json").exists())
+        (tmp_path / "card/chart.dng").unlink()
+        shutil.move(tmp_path / "card", shoot / "card")
+        status_is(shoot / "card/product.dng", "inherited")
+        (shoot / "a.dng").rename(shoot / "b.dng")
+        status_is(shoot / "b.dng", "inherited")
+        raw(shoot / "b.dng", frame() * 6, 2)
+        until(lambda: "b.dng: CHART REFUSED" in daemon.said)
+        assert cli("revoke", shoot, "filling.dng") == 0
+        status_is(shoot / "card/product.dng", "estimated")
+        daemon.process.send_signal(signal.SIGTERM if events == "yes" else signal.SIGINT)
+        assert daemon.process.wait(30) == 0
+    assert not list(shoot.glob("a.dng*"))
+
+
+def test_a_file_that_stays_unreadable_fails_and_is_done_again_when_it_changes(
+    shoot, tmp_path, chart
+):
+    (shoot / "a.dng").write_bytes(chart[:5000])
+    with Daemon(shoot, *configured(tmp_path, "watch: {give_up_seconds: 0.5}")):
+        status_is(shoot / "a.dng", "failed")
+        (shoot / "a.dng").write_bytes(chart)
+        status_is(shoot / "a.dng", "calibrated")
+
+
+def test_the_newest_of_a_backlog_goes_first(shoot, product):
+    for name, age in (("a", 20), ("b", 10), ("c", 30)):
+        (shoot / f"{name}.dng").write_bytes(product)
+        os.utime(shoot / f"{name}.dng", (time.time() - age,) * 2)
+    time.sleep(0.5)
+    with Daemon(shoot) as daemon:
+        until(lambda: daemon.said.count("estimated") == 3)
+        assert [line[0] for line in daemon.said.splitlines()[1:]] == ["b", "a", "c"]
+
+
+def test_it_outlives_a_full_disk_a_dead_worker_and_a_vanished_volume(
+    shoot, tmp_path, chart, product
+):
+    with Daemon(shoot, *configured(tmp_path, "watch: {rescan_seconds: 0.2}")) as daemon:
+        process = psutil.Process(daemon.process.pid)
+        process.rlimit(resource.RLIMIT_FSIZE, (2000, resource.RLIM_INFINITY))  # longer writes fail
+        (shoot / "a.dng").write_bytes(chart)
+        until(lambda: "cannot be written" in daemon.said)
+        assert not list(shoot.rglob("*.calib.json")) + list(shoot.rglob("*.tmp"))
+        process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        status_is(shoot / "a.dng", "calibrated")
+
+        process.children()[0].kill()
+        shoot.rename(tmp_path / "away")
+        until(lambda: "is gone" in daemon.said)
+        (tmp_path / "away/b.dng").write_bytes(product)
+        assert not shoot.exists()
+        (tmp_path / "away").rename(shoot)
+        status_is(shoot / "b.dng", "inherited")
+        workers = process.children()
+    until(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
+
+
+def crash(_networks):
+    os.abort()
+
+
+def hang(_networks):
+    time.sleep(600)
+
+
+def answer(_networks):
+    return 42
+
+
+def test_a_decoder_that_crashes_or_hangs_costs_only_its_file():
+    with open_pool(load_settings(jobs=1)) as pool:
+        with pytest.raises(CaptureError, match="crashed"):
+            pool.submit(crash).result()
+        assert pool.submit(answer).result() == 42
+    with (
+        open_pool(load_settings(jobs=1, watch={"decode_timeout": 0.5})) as pool,
+        pytest.raises(CaptureError, match="more than 0.5 s"),
+    ):
+        pool.submit(hang).result()
+
+
+@pytest.mark.parametrize(("daemons", "kills"), [(1, 3), (2, 1)])
+def test_any_order_with_slow_writes_and_kills_ends_as_one_run_does(tmp_path, daemons, kills):
+    rng = np.random.default_rng(daemons)
+    assert (
+        arrive_and_compare(tmp_path, make_captures(tmp_path / "card", 10, rng), kills, rng, daemons)
+        == []
+    )
+
+
+def test_a_dask_cluster_gives_the_same_sidecars_though_a_worker_dies(tmp_path):
+    from distributed import Client
+
+    names = list(make_captures(tmp_path / "local", 12, np.random.default_rng(0)))
+    shutil.copytree(tmp_path / "local", tmp_path / "remote")
+    assert cli("run", tmp_path / "local") == 0
+    dask, file = (
+        [Path(sys.executable).with_name("dask")],
+        ["--scheduler-file", tmp_path / "scheduler.json"],
+    )
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [[*dask, "scheduler", *file, *loopback, "--port", "0"]] + [
+        [*dask, "worker", *file, *loopback, "--nthreads", "1", "--no-nanny"]
+    ] * 2
+    processes = [
+        subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path) for command in commands
+    ]
+    try:
+        with Client(scheduler_file=str(file[1])) as client:
+            client.wait_for_workers(2, 60)
+            processes.append(
+                subprocess.Popen(
+                    [
+                        sys.executable,
+                        "-m",
+                        "calibrator",
+                        "run",
+                        tmp_path / "remote",
+                        "--scheduler",
+                        client.scheduler.address,
+                    ]
+                )
+            )
+            until(lambda: all(client.processing().values()))
+            processes[1].kill()
+            assert processes[-1].wait(120) == 0
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    for name in names:
+        assert (
+            sidecar(tmp_path / "remote" / name)["calibration"]
+            == sidecar(tmp_path / "local" / name)["calibration"]
+        )
