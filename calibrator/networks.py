@@ -80,12 +80,8 @@ class TorchNetworks:
         tensors, spec = weights.load(self._illuminant, "illuminant")
         return _for_inference(build(IlluminantSpec(**spec)), tensors)
 
-    def warm(self, threads: int | None = None) -> None:
+    def warm(self) -> None:
         """Load everything now; this raises for a device or weights that cannot be used."""
-        import torch
-
-        if threads:
-            torch.set_num_threads(threads)
         _ = self.device, self.localiser, self.illuminant
 
     def with_fallback(self, work: Callable[["torch.device"], T]) -> T:

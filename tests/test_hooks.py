@@ -86,6 +86,7 @@ def test_the_example_plugin_is_found_by_its_entry_point(shoot, tmp_path, monkeyp
         "pip",
         "install",
         "--quiet",
+        "--no-build-isolation",
         "--target",
         tmp_path / "site",
         ROOT / "hooks/example-plugin",

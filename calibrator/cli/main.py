@@ -59,6 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def entry() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Our matrices are tiny, and BLAS threads that spin would take cores from the workers.
+    # Our matrices and networks are tiny, and threads that spin would take cores from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.argv[1:2] not in (["train"], ["apply"]):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     sys.exit(main())

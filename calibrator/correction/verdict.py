@@ -123,7 +123,11 @@ def fit_findings(
         f"the colours fit poorly (mean ΔE00 {mean_error:.1f}): a printed copy, a faded chart or a "
         "heavily edited file needs its own reference or a raw"
     )
-    yield from _beyond(mean_error, limits.delta_e, "poor_fit", message)
+    # Where patches were left out and the rest still fit poorly, leaving them out mended nothing.
+    unmended = Limit(warn=limits.delta_e.warn, fail=limits.delta_e.warn)
+    yield from _beyond(
+        mean_error, unmended if spoiled.sum() > 1 else limits.delta_e, "poor_fit", message
+    )
 
 
 def overall(findings: list[Finding]) -> tuple[Verdict, tuple[Note, ...]]:

@@ -101,7 +101,7 @@ class LocalPool(Pool):
                 from calibrator.networks import local_networks
 
                 networks: TorchNetworks = local_networks(self.settings)
-                networks.warm(threads=max(1, cores() // self.size))
+                networks.warm()
                 direct = {"localise": networks.localise, "illuminate": networks.illuminate}
                 on_cpu = networks.device.type == "cpu"
                 self._services = {

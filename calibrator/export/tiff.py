@@ -30,13 +30,34 @@ def rationals(values: ArrayLike) -> tuple[IFDRational, ...]:
     return tuple(IFDRational(fraction.numerator, fraction.denominator) for fraction in fractions)
 
 
-def header(tags: Mapping[int, tuple[int | None, Any]], magic: int = 42) -> bytes:
-    directory = ImageFileDirectory_v2(prefix=b"II")
+def _directory(
+    tags: Mapping[int, tuple[int | None, Any]], offset: int, group: int | None = None
+) -> bytes:
+    directory = ImageFileDirectory_v2(prefix=b"II", group=group)
     for code, (kind, value) in tags.items():
         if kind:
             directory.tagtype[code] = kind
         directory[code] = value.encode() if kind == ASCII else value
-    return struct.pack("<2sHI", b"II", magic, 8) + directory.tobytes(8)
+    return directory.tobytes(offset)
+
+
+def _exif_type(code: int, value: Any) -> int | None:
+    """Pillow would guess these types from the values, and not as EXIF says."""
+    if isinstance(value, bytes) and code > 5:  # GPS tags up to 5 are plain bytes
+        return UNDEFINED
+    return SRATIONAL if code in (0x9201, 0x9203, 0x9204) else None
+
+
+def header(tags: Mapping[int, tuple[int | None, Any]], magic: int = 42) -> bytes:
+    """Return a TIFF's start. A value that is a dict is a directory of its own, such as EXIF."""
+    main, nested = dict(tags), b""
+    for code, (_, value) in tags.items():
+        if isinstance(value, dict):
+            main[code] = LONG, 8 + len(nested)
+            typed = {inner: (_exif_type(inner, item), item) for inner, item in value.items()}
+            nested += _directory(typed, 8 + len(nested), code)
+    start = 8 + len(nested)
+    return struct.pack("<2sHI", b"II", magic, start) + nested + _directory(main, start)
 
 
 def write_picture(
