@@ -161,7 +161,10 @@ def run(scratch: Path) -> Rows:
 
 def apply(scratch: Path) -> Rows:
     path, out = sample(scratch, 24, 2), scratch / "applied"
-    script = "import rawpy, sys, tifffile\nfor name in sys.argv[2:]:\n tifffile.imwrite(sys.argv[1], rawpy.imread(name).postprocess(output_bps=16))"
+    script = (
+        "import rawpy, sys, tifffile\nfor name in sys.argv[2:]:\n"
+        " tifffile.imwrite(sys.argv[1], rawpy.imread(name).postprocess(output_bps=16))"
+    )
     paths = copies(scratch / "to apply", path, 6)
     assert calibrator.run(paths[0].parent)[0].sidecar.illuminant.applied
     for count in (1, 6):

@@ -139,7 +139,7 @@ def apply(
     format: str = "tiff",
     space: str | None = None,
     match_exposure: bool = False,
-) -> list[applying.Applied]:  # noqa: A002
+) -> list[applying.Applied]:
     """Do as `calibrator apply` does."""
     return list(
         applying.apply(_many(paths), Path(out), _settings(settings), format, space, match_exposure)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
-Mask = NDArray[np.bool_]
+Mask = Any  # a boolean array; numpy types `any(axis)` as perhaps a scalar
 
 
 def angle_between(first: ArrayLike, second: ArrayLike) -> Array:

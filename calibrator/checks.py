@@ -10,16 +10,11 @@ def check(settings: Settings) -> None:
         if name not in export.FORMATS:
             export.exporter(name)
     grading, detection = settings.grading, settings.detection
-    for name in {settings.encoding, grading.input, grading.output} - {
-        None,
-        "auto",
-        "srgb",
-        "linear",
-        "camera",
-    }:
-        from calibrator.spaces import space
+    for wanted in (settings.encoding, grading.input, grading.output):
+        if wanted and wanted not in ("auto", "srgb", "linear", "camera"):
+            from calibrator.spaces import space
 
-        space(name)
+            space(wanted)
     if grading.output == "camera" or settings.encoding == "camera":
         raise SettingsError("only grading.input can be 'camera'")
     if settings.reference or settings.fit.patch_weights or detection.definitions or detection.given:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -32,7 +32,10 @@ class Networks(Protocol):
 def pick_device(name: str) -> "torch.device":
     import torch
 
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    available: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+    }
     if name == "auto":
         name = next((kind for kind, present in available.items() if present()), "cpu")
     device = torch.device(name)
@@ -148,10 +151,12 @@ class TorchNetworks:
         return list(self.explain(questions)[0])
 
 
-_shared = cache(TorchNetworks)
+@lru_cache(8)
+def _shared(device: str, files: tuple[Path, Path], _changed: tuple[int, ...]) -> TorchNetworks:
+    return TorchNetworks(device, *files)
 
 
 def local_networks(settings: Settings) -> TorchNetworks:
     """Return this process's networks. Nothing is imported or loaded until one is used."""
-    localiser = settings.detection.weights or weights.LOCALISER
-    return _shared(settings.device, localiser, settings.illuminant.weights or weights.ILLUMINANT)
+    files = weights.in_use(settings)
+    return _shared(settings.device, files, tuple(file.stat().st_mtime_ns for file in files))

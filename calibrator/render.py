@@ -90,7 +90,7 @@ def corrected_rows(
         balanced = cv2.transform(rgb if gain is None else rgb * gain, np.diag(1 / white))
         if rgb.max() > 0.93 * ceiling.min():
             # Where one channel has clipped, the others stop where it did; else white turns magenta.
-            near = cv2.inRange(rgb, (-np.inf,) * 3, tuple(0.93 * ceiling)) == 0  # type: ignore[call-overload]
+            near = cv2.inRange(rgb, (-np.inf,) * 3, tuple(0.93 * ceiling)) == 0
             limit = ((1 if gain is None else gain[near]) * ceiling / white).min(-1, keepdims=True)
             share = np.clip(((rgb[near] / ceiling).max(-1, keepdims=True) - 0.93) / 0.05, 0, 1)
             balanced[near] -= share * np.maximum(balanced[near] - limit, 0)

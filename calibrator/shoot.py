@@ -153,7 +153,7 @@ class Shoot:
         if not window:
             return None
         at = bisect_left(series, order_of(frame.when, frame.key), key=_order)
-        warned = []
+        warned: list[Entry] = []
         for index in range(at - 1, -1, -1):
             entry = series[index]
             if frame.when - entry.when > window:

@@ -39,15 +39,11 @@ class Versions:
     @classmethod
     def of(cls, settings: Settings) -> "Versions":
         lights = settings.illuminant
-        networks = [
-            settings.detection.weights or weights.LOCALISER,
-            lights.weights or weights.ILLUMINANT,
-        ]
         provenance = {
             "version": __version__,
             "settings": digest(_by_content(settings.model_dump(include=_ANALYSIS)), lights.method),
             "reference": Path(settings.reference or "default").name,
-            "weights": digest(_by_content(networks)),
+            "weights": digest(_by_content(weights.in_use(settings))),
         }
         output = digest(_by_content([settings.model_dump(include=_OUTPUT), lights.sheet]))
         return cls(provenance, digest(provenance), output)

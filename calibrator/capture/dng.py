@@ -32,9 +32,12 @@ def numbers(page: TiffPage, code: int, default: Any = ()) -> Array:
 def raw_page(tiff: TiffFile) -> TiffPage:
     first = tiff.pages.first
     for page in [first, *(first.pages or [])]:
-        if isinstance(page, TiffPage) and page.photometric in (CFA, LINEAR_RAW):
-            if not page.subfiletype & 1:
-                return page
+        if (
+            isinstance(page, TiffPage)
+            and page.photometric in (CFA, LINEAR_RAW)
+            and not page.is_reduced
+        ):
+            return page
     raise CaptureError("the DNG holds no raw picture")
 
 

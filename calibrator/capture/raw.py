@@ -47,7 +47,7 @@ def _pixels(raw: rawpy.RawPy, data: bytes) -> Pixels:
     if counts.ndim == 3:
         table = (np.arange(65536)[:, None] - black[:3]) / (raw.white_level - black[:3])
         return Raster(counts[..., :3].copy(), table.astype("f4"), min(raw.white_level, 65535))
-    period = len(raw.raw_pattern)
+    period = len(np.asarray(raw.raw_pattern))
     top, left = raw.sizes.top_margin, raw.sizes.left_margin
     sites = np.array(
         [[raw.raw_color(top + y, left + x) for x in range(period)] for y in range(period)]
@@ -94,7 +94,7 @@ def _header_size(raw: rawpy.RawPy) -> tuple[int, int]:
 def _finish(data: bytes, pixels: Pixels, found: dict[str, Any]) -> Capture:
     black = pixels.black.min() if isinstance(pixels, Mosaic) else 0
     complete.check_raw(data, pixels.data, black)
-    fields = read_metadata(data) | found | {"baked_white_balance": None}
+    fields: dict[str, Any] = read_metadata(data) | found | {"baked_white_balance": None}
     width, height = pixels.size
     return Capture(CaptureInfo(width=width, height=height, encoding="raw", **fields), pixels)
 

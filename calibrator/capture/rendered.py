@@ -96,7 +96,11 @@ def from_samples(
     if to_xyz is not None:
         from_d65 = np.linalg.inv(to_xyz) @ adaptation(D65, D50)
         matrices.append({"kelvin": 6500, "xyz_to_camera": from_d65.tolist()})
-    described = {"encoding": encoding, "encoding_assumed": assumed, "maker_matrices": matrices}
+    described: dict[str, Any] = {
+        "encoding": encoding,
+        "encoding_assumed": assumed,
+        "maker_matrices": matrices,
+    }
     info = CaptureInfo(width=width, height=height, **(fields or {}), **described)
     return Capture(info, Raster(linear) if floats else Raster(samples, linear))
 

@@ -129,17 +129,17 @@ class Pyramid:
     def straighten(self, pose: Pose, points: Array, density: float) -> tuple[Array, Mask]:
         """Sample the frame at (h, w, 2) grid coordinates that lie `density` to a pitch."""
         where, size = np.clip(pose.to_pixels(points), -1e6, 1e6), np.array(self.pixels.size)
-        inside = cv2.inRange(where, (-0.5, -0.5), tuple(size - 0.5)) > 0  # type: ignore[call-overload]
+        inside = cv2.inRange(where, (-0.5, -0.5), tuple(size - 0.5)) > 0
         wanted = pose.pitch / density
         view = next((v for v in self.levels[::-1] if v.to_frame[0, 0] <= 1.45 * wanted), None)
         if view is None and self.levels[0].to_frame[0, 0] > 1.2 * self.pixels.finest_step:
             step = max(self.pixels.finest_step, int(wanted))
             low = np.clip(where.min((0, 1)) - 3 * step, 0, np.maximum(size - 6 * step, 0))
             high = np.minimum(np.maximum(where.max((0, 1)) + 3 * step, low + 6 * step), size)
-            view = self.pixels.binned(step, (*low.astype(int).tolist(), *high.astype(int).tolist()))  # type: ignore[arg-type]
+            view = self.pixels.binned(step, (*low.astype(int).tolist(), *high.astype(int).tolist()))
         view = view or self.levels[0]
         local = cv2.transform(where, cv2.invertAffineTransform(view.to_frame[:2])).astype("f4")
-        rgb = cv2.remap(view.rgb, local, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        rgb = cv2.remap(view.rgb, local, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return rgb, inside
 
 

@@ -31,7 +31,7 @@ def network_input(linear_rgb: Array) -> Array:
     # A mean of roots, so that a bright window does not push a dark chart under the floor.
     mean = np.square(cv2.mean(np.sqrt(np.maximum(linear_rgb[::4, ::4], 0)))[:3]) + 1e-9
     lift = np.column_stack([np.diag(1 / mean), np.full(3, 0.015)])
-    logs = cv2.log(cv2.transform(cv2.max(linear_rgb, 0.0), lift))  # type: ignore[call-overload]
+    logs = cv2.log(cv2.transform(cv2.max(linear_rgb, 0.0), lift))
     coarse = cv2.resize(logs, (-(-width // 4), -(-height // 4)), interpolation=cv2.INTER_LINEAR)
     around = cv2.blur(cv2.blur(coarse, (9, 9)), (9, 9))
     around = cv2.resize(around, (width, height), interpolation=cv2.INTER_LINEAR)

@@ -62,7 +62,8 @@ def _quad(contour: Array, picture: Array) -> Array | None:
 def find_quads(linear_rgb: Array) -> Quads:
     picture = cv2.medianBlur(compressed(linear_rgb), 3)
     taken = np.zeros(picture.shape[:2], bool)
-    centres, sides = [], []
+    centres: list[Array] = []
+    sides = []
     for mask in _masks(picture):
         for contour in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
             if len(centres) == _MOST_PATCHES or (corners := _quad(contour, picture)) is None:

@@ -132,7 +132,8 @@ def _command(
 
 
 def _out(parser: Parser, does: str, **options: Any) -> None:
-    parser.add_argument("--out", type=Path, **{"metavar": "DIR", "help": does} | options)
+    options.setdefault("metavar", "DIR")
+    parser.add_argument("--out", type=Path, help=does, **options)
 
 
 def _json(parser: Parser, does: str = "print JSON lines") -> None:

@@ -64,7 +64,7 @@ def _colour_columns(cells: list[str]) -> tuple[str, list[int]] | None:
         if all(matches):
             # The B of RGB and the y of xyY look the same as b* and Y: take the nearest column.
             anchor = matches[0][0] if kind == "lab" else matches[2][0] - 2
-            return kind, [min(m, key=lambda i: abs(i - anchor - n)) for n, m in enumerate(matches)]  # noqa: B023
+            return kind, [min(m, key=lambda i: abs(i - anchor - n)) for n, m in enumerate(matches)]
     return None
 
 

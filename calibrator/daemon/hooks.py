@@ -49,9 +49,8 @@ def _post(webhook: Webhook, body: bytes, timeout: float) -> None:
             """A redirect would drop the event, and carry the headers to another host."""
 
     headers = {"Content-Type": "application/json"} | webhook.headers
-    request.build_opener(NoRedirects).open(
-        request.Request(webhook.url, body, headers), timeout=timeout
-    ).close()  # noqa: S310
+    message = request.Request(webhook.url, body, headers)  # noqa: S310 (settings allow only http and https)
+    request.build_opener(NoRedirects).open(message, timeout=timeout).close()
 
 
 def deliver(hook: Hook, event: Event) -> None:
@@ -59,13 +58,13 @@ def deliver(hook: Hook, event: Event) -> None:
     body = json.dumps(event).encode() + b"\n"
     if hook.command:
         try:
-            status = subprocess.run(
+            status = subprocess.run(  # noqa: S603
                 hook.command,
                 input=body,
                 timeout=hook.timeout,
                 stdout=subprocess.DEVNULL,
                 check=False,
-            ).returncode  # noqa: S603
+            ).returncode
         except subprocess.TimeoutExpired:
             raise TimeoutError(f"no answer in {hook.timeout:g} s") from None
         if status:

@@ -102,16 +102,19 @@ class LocalPool(Pool):
 
                 networks: TorchNetworks = local_networks(self.settings)
                 networks.warm()
-                direct = {"localise": networks.localise, "illuminate": networks.illuminate}
+                direct: dict[str, Callable[[Any], Any]] = {
+                    "localise": networks.localise,
+                    "illuminate": networks.illuminate,
+                }
                 on_cpu = networks.device.type == "cpu"
                 self._services = {
                     key: run if on_cpu else _Batcher(run) for key, run in direct.items()
-                }  # type: ignore[arg-type]
+                }
         return self._services[name]
 
     def _start(self) -> "subprocess.Popen[bytes]":
         paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
-        process = subprocess.Popen(  # noqa: S603
+        process = subprocess.Popen(
             [sys.executable, "-P", "-m", "calibrator.daemon.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -119,9 +120,10 @@ class Watcher:
                 continue
             self._running.add(key)
             future = submit_analysis(pool, self.tree, key, force=key in self._forced)
-            future.add_done_callback(
-                lambda done, key=key, pending=pending: self._inbox.put((key, pending, done))
-            )  # type: ignore[misc]
+            future.add_done_callback(partial(self._post, key, pending))
+
+    def _post(self, key: str, pending: _Pending, done: "Future[Any]") -> None:
+        self._inbox.put((key, pending, done))
 
     def _finish(
         self, key: str, asked: _Pending, future: "Future[Any]", now: float

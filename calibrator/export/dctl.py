@@ -52,7 +52,7 @@ def _text(grade: Grade) -> str:
     return make_float3(
         {outputs});
 }}
-"""  # noqa: E501
+"""
 
 
 def export(job: Job) -> Path:

@@ -95,7 +95,7 @@ def _lsmi_preprocessed(folder: Path) -> Iterator[Sample]:
                 np.load(path.with_name(f"{path.stem}_illum.npy")).astype("f4"),
             )
             mask = folder / f"{match[1]}_mask.png"
-            clear = _read(mask).any(-1) if mask.exists() else np.ones(picture.shape[:2], bool)
+            clear: Mask = _read(mask).any(-1) if mask.exists() else np.ones(picture.shape[:2], bool)
             yield Sample(path.stem, picture * clear[..., None], truth, clear & (truth > 0).all(-1))
 
 

@@ -62,8 +62,8 @@ def labelled_photos(folder: Path, labels: Path, settings: Settings) -> Iterator[
         ]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SettingsError(f"{labels} is not a readable list of labels: {error!r}") from error
-    for name, *known in entries:
-        yield Labelled(name, read_capture(folder / name, settings).pixels, *known)
+    for name, charts, ignore, linear in entries:
+        yield Labelled(name, read_capture(folder / name, settings).pixels, charts, ignore, linear)
 
 
 def degraded(photo: Labelled, how: str, rng: np.random.Generator) -> Labelled:
@@ -96,8 +96,8 @@ def degraded(photo: Labelled, how: str, rng: np.random.Generator) -> Labelled:
     elif how == "dark":
         stored = 0.15 * srgb_encode(linear) + 3 / 255 * rng.standard_normal(linear.shape, "f4")
     else:
-        stored = (0.55 * linear + 0.45 * linear.mean(-1, keepdims=True)) * np.float32(
-            [0.45, 0.9, 0.55]
+        stored = (0.55 * linear + 0.45 * linear.mean(-1, keepdims=True)) * np.array(
+            [0.45, 0.9, 0.55], "f4"
         )
     stored = srgb_encode(linear) if stored is None else np.clip(stored, 0, 1)
     return Labelled(

@@ -141,6 +141,7 @@ def tuning_json(
             if not any(name in a for a in algorithms)
         ]
         notes.append(
-            f"Before a camera can load tuning.json it needs {', '.join(missing)}: give the sensor's own file with --sensor-file."
+            f"Before a camera can load tuning.json it needs {', '.join(missing)}: "
+            "give the sensor's own file with --sensor-file."
         )
     return json.dumps(whole, indent=1) + "\n", notes

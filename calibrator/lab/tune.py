@@ -117,7 +117,7 @@ def tune(folder: Path, settings: Settings, manifest: Manifest, skip: Path | None
         unreadable = bool(left_out)
         kinds = _sort_frames(frames, labels, left_out)
         black, excess = _black_level(list(kinds["dark"].values()))
-        flats = {}
+        flats: dict[str, Array] = {}
         for name, frame in kinds["flat"].items():
             grid = frame.grid - (0 if excess is None else excess)
             if frame.clipped > 0.005 or _centre(grid).max() < _DIMMEST_FLAT or grid.min() <= 0:
@@ -200,7 +200,8 @@ def tune(folder: Path, settings: Settings, manifest: Manifest, skip: Path | None
     )
     if not info.maker_matrices and all(lamp.kelvin_from == "estimate" for lamp in tuning.lamps):
         tuned.notes.append(
-            "No temperature is stated and the files hold no colour matrix, so temperatures are a typical sensor's, and may be 1000 K off: name them."
+            "No temperature is stated and the files hold no colour matrix, so temperatures are "
+            "a typical sensor's, and may be 1000 K off: name them."
         )
     used = {
         form

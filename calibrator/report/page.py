@@ -4,7 +4,7 @@ import base64
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -287,13 +287,16 @@ def tuning_page(tuned: "Tuned") -> str:
             name, colour, [Mark(x(lamp), y(lamp), lamp.name, not lamp.on_curve) for lamp in lamps]
         )
 
+    def diagonal_entry(channel: int, lamp: Any) -> float:
+        return lamp.ccm[channel][channel]
+
     def kelvin(lamp: Any) -> float:
         return lamp.kelvin
 
     diagonal = [
-        series(name, colour, kelvin, lambda lamp, c=c: lamp.ccm[c][c])
+        series(name, colour, kelvin, partial(diagonal_entry, c))
         for c, (name, colour) in enumerate((("red", _RED), ("green", "#8fd18f"), ("blue", _BLUE)))
-    ]  # type: ignore[misc]
+    ]
     plots = [
         plot(
             "AWB curve",

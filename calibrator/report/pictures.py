@@ -54,7 +54,7 @@ class Pictures:
         white = (
             cv2.resize(self.light, self.rgb.shape[1::-1])
             if applied
-            else np.float32(self.calibration.white)
+            else np.array(self.calibration.white, "f4")
         )
         balanced = through_curve(self.rgb, self.calibration.tone_curve) / white
         clips = self.sidecar.capture.is_raw or self.rgb.max() <= 1.05
@@ -104,4 +104,4 @@ class Pictures:
         lights = self.light.reshape(-1, 3)
         warmth = lights[:, 0] / lights[:, 2]
         ends = lights[[warmth.argmin(), warmth.argmax()]]
-        return css_colours(self._tints(np.linspace(*ends, 5))), ends
+        return css_colours(self._tints(np.linspace(ends[0], ends[1], 5))), ends

@@ -133,7 +133,10 @@ class _Handler(BaseHTTPRequestHandler):
         self, status: HTTPStatus, kind: str = "text/plain; charset=utf-8", body: bytes = b""
     ) -> None:
         self.send_response(status)
-        policy = f"default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; connect-src 'self'; script-src 'nonce-{self.server.token}'; frame-ancestors 'none'"
+        policy = (
+            "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; "
+            f"connect-src 'self'; script-src 'nonce-{self.server.token}'; frame-ancestors 'none'"
+        )
         headers = {
             "Content-Type": kind,
             "Content-Length": str(len(body)),

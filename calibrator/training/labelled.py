@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from calibrator.arrays import Mask
 from calibrator.errors import SettingsError
 from calibrator.illuminants.estimate import shrunk
 from calibrator.illuminants.network import HINTS
@@ -16,7 +17,7 @@ from calibrator.lab.datasets import Sample
 def _packed(sample: Sample, size: int) -> Tensor:
     """Return (7, size, size): the picture's square root, the truth, and how much each pixel counts."""
     picture = shrunk(sample.picture, size)
-    counted = sample.picture.any(-1) if sample.counted is None else sample.counted
+    counted: Mask = sample.picture.any(-1) if sample.counted is None else sample.counted
     truth = shrunk((sample.truth * counted[..., None]).astype("f4"), size)
     truth /= np.maximum(truth.max(-1, keepdims=True), 1e-9)
     share = cv2.resize(

@@ -130,14 +130,16 @@ class Renderer:
     def _spoil(card: cards.Card, layout: Layout, scale: int, rng: Generator) -> None:
         """Add fall-off, a shadow, glare and fingers."""
         height, width = card.rgba.shape[:2]
-        light = np.exp(rng.normal(0, rng.choice([0.05, 0.3]), (2, 2))).astype("f4")
+        light: Array = np.exp(rng.normal(0, rng.choice([0.05, 0.3]), (2, 2))).astype("f4")
         light = cv2.resize(light, (width, height))
         ends = (rng.random((3, 2)) * (width, height)).astype(int).tolist()
         if rng.random() < 0.15:
             shadow = np.ones_like(light)
-            cv2.line(shadow, ends[0], ends[1], rng.uniform(0.15, 0.7), scale * rng.integers(1, 5))
-            light *= cv2.blur(shadow, (scale // 3, scale // 3))
-        veil = np.zeros((5, 6), "f4") + np.float32(rng.uniform(0, 0.25) ** 2)
+            cv2.line(
+                shadow, ends[0], ends[1], rng.uniform(0.15, 0.7), scale * int(rng.integers(1, 5))
+            )
+            light = light * cv2.blur(shadow, (scale // 3, scale // 3))
+        veil: Array = np.zeros((5, 6), "f4") + np.float32(rng.uniform(0, 0.25) ** 2)
         if rng.random() < 0.15:
             veil[rng.integers(5), rng.integers(6)] = rng.uniform(0.1, 0.9)
         veil = cv2.resize(veil, (width, height))
@@ -168,7 +170,7 @@ class Renderer:
             pixels = self.pixels[top:bottom, left:right]
             pixels = _undistort(pixels, *lens).astype("f4") if barrel else pixels
             source = cv2.perspectiveTransform(pixels, np.linalg.inv(homography))
-            layer = cv2.remap(cv2.blur(card.rgba, (3, 3)), source, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+            layer = cv2.remap(cv2.blur(card.rgba, (3, 3)), source, None, cv2.INTER_LINEAR)
             # The paper's luminance matching, loosened so that charts also stand out or sink in.
             gain = (np.mean(cv2.mean(region)[:3]) + 0.02) / np.mean(cv2.mean(card.rgba)[:3])
             if self.style.rough:

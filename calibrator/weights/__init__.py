@@ -11,8 +11,15 @@ from calibrator.files import write_atomic
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from calibrator.settings import Settings
+
 ILLUMINANT = Path(__file__).with_name("illuminant.safetensors")
 LOCALISER = Path(__file__).with_name("localiser.safetensors")
+
+
+def in_use(settings: "Settings") -> tuple[Path, Path]:
+    """Return the localiser's file and the illuminant network's."""
+    return settings.detection.weights or LOCALISER, settings.illuminant.weights or ILLUMINANT
 
 
 def save(path: Path, model: "nn.Module", network: str, spec: Mapping[str, Any]) -> None:
