@@ -16,7 +16,11 @@ DEMO = "calibrator demo --out day"
 
 def blocks(language):
     pattern = f"```{language}\n(.*?)```"
-    return [pytest.param(text, id=page.stem) for page in PAGES[1:] for text in re.findall(pattern, page.read_text(), re.S)]
+    return [
+        pytest.param(text, id=page.stem)
+        for page in PAGES[1:]
+        for text in re.findall(pattern, page.read_text(), re.S)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become messages and exit statuses."""
 
+import gc
 import logging
 import os
 import sys
@@ -63,4 +64,8 @@ def entry() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if sys.argv[1:2] not in (["train"], ["apply"]):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
-    sys.exit(main())
+    # Importing torch makes a million lasting objects; collecting over them is much of a cold run.
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -4,12 +4,13 @@ Tasks and replies are pickles on its standard input and output. It has no torch:
 which owns the device, to run the networks. It ends when its parent does.
 """
 
+import gc
 import os
 import pickle
 import signal
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -29,6 +30,7 @@ class _Parent:
     def __init__(self) -> None:
         self.pipe = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # decoders print
+        self.meanwhile: Callable[[], object] = lambda: None
         self.inbox: SimpleQueue[bytes] = SimpleQueue()
         threading.Thread(
             target=self._listen, args=(os.fdopen(os.dup(0), "rb"),), daemon=True
@@ -47,6 +49,7 @@ class _Parent:
 
     def _ask(self, method: str, argument: object) -> Any:
         send(self.pipe, (method, argument))
+        self.meanwhile()
         return self.next()
 
     def localise(self, pictures: Sequence[Any]) -> list[Any]:
@@ -59,11 +62,17 @@ class _Parent:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = _Parent()
+    gc.set_threshold(50_000)
     import cv2
+
+    from calibrator import tasks
+    from calibrator.colourimetry import colour_science
 
     while True:
         function, arguments, threads = parent.next()
         cv2.setNumThreads(threads)
+        if function is tasks.analyse:  # the first wait is for the parent's import of torch
+            parent.meanwhile = colour_science
         try:
             reply = "done", function(*arguments, parent)
         except CalibratorError as error:
