@@ -14,6 +14,8 @@ from calibrator.batch import Outcome
 from calibrator.capture.model import Capture
 from calibrator.capture.reader import fingerprint, read_capture
 from calibrator.capture.rendered import from_samples
+from calibrator.charts import detector
+from calibrator.charts.pose import Pyramid
 from calibrator.checks import check
 from calibrator.correction.measure import found
 from calibrator.errors import CaptureError
@@ -102,11 +104,10 @@ def correct(
 def detect(source: Source, settings: Config = None) -> list[FoundChart]:
     """Return the charts in a file or an array, the surest first."""
     settings = _settings(settings)
+    capture, path = _open(source, settings)
+    pyramid = Pyramid(capture.pixels, settings.detection.search_size)
     return list(
-        map(
-            found,
-            pipeline.find_charts(*_open(source, settings), settings, local_networks(settings))[2],
-        )
+        map(found, detector.detect(pyramid, path, settings.detection, local_networks(settings)))
     )
 
 

@@ -29,11 +29,13 @@ def detect(
 ) -> tuple[list[FoundChart], bytes | None]:
     """Return a file's charts and, if asked, a JPEG that shows them."""
     from calibrator.capture.reader import read_capture
+    from calibrator.charts import detector
     from calibrator.charts.overlay import overlay_jpeg
+    from calibrator.charts.pose import Pyramid
     from calibrator.correction.measure import found
-    from calibrator.pipeline import find_charts
 
-    _, pyramid, charts = find_charts(read_capture(path, settings), path, settings, networks)
+    pyramid = Pyramid(read_capture(path, settings).pixels, settings.detection.search_size)
+    charts = detector.detect(pyramid, path, settings.detection, networks)
     return list(map(found, charts)), overlay_jpeg(pyramid, charts) if overlay else None
 
 

@@ -28,7 +28,7 @@ def tuned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     frames = {f"imx_{kelvin}k.raw": frame(kelvin) for kelvin in KELVINS if kelvin != 5000}
     frames |= {
-        "unnamed.raw": frame(5000),
+        "take_a.raw": frame(5000),
         "TL84.raw": frame("FL11"),
         "imx_3100K_2.raw": frame(3100),
         "=bad_3100k.raw": frame(3100) * 6,
@@ -153,6 +153,7 @@ def test_temperatures_in_names(name, kelvin):
         ("manifest.csv", "file,kelvin\nA.dng,3100\n"),
         ("Manifest.CSV", "Lab run\r\n\r\nFile name;CCT (K);\r\na;3.100 K;\r\n;;\r\n"),
         ("manifest.yaml", "a.DNG: 3100K"),
+        ("manifest.tsv", "file\tct\tlamp\na.dng\t3.100E+03\tn/a\n"),
     ],
 )
 def test_manifests_as_people_save_them(tmp_path, name, text):

@@ -30,9 +30,10 @@ def sampled_squares(chart: Detection, count: int = 2) -> Array:
 
 def _robust_mean(values: Array) -> tuple[Array, Array, Array]:
     """Average each row without its dust, scratches and hot pixels."""
-    low, median, high = np.quantile(values, (0.1, 0.5, 0.9), axis=1, keepdims=True)
+    count = values.shape[1]  # a full sort is several times quicker than numpy's quantiles
+    low, median, high = np.sort(values).T[[count // 10, count // 2, -1 - count // 10], :, None]
     distance = np.abs(values - median)
-    spread = 1.48 * np.median(distance, axis=1, keepdims=True)
+    spread = 1.48 * np.sort(distance)[:, count // 2, None]
     spread = np.where(spread > 0, spread, (high - low) / 2)  # coarse steps can leave no deviation
     kept = distance <= 3.5 * spread + 1e-9
     noise = values.std(1, where=kept, dtype=float)

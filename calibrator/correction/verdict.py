@@ -18,7 +18,7 @@ _SOUND = 1.3  # a mean ΔE00 under which a fit has nothing left to explain
 _ADVICE = {
     "glare": "glare on {}: tilt the chart",
     "shadow": "shadow on {}: light the chart evenly",
-    "covered": "something covers or has stained {}: hold the chart by its edge",
+    "covered": "wrong colour on {}: check that nothing covers or stains the chart",
     "outside": "the frame cuts off {}: show the whole chart",
 }
 

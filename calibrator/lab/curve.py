@@ -1,7 +1,7 @@
 """From chart frames to lamps: pool repeats, find temperatures, and tell which lie on the curve."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -118,10 +118,20 @@ def _on_curve(lamps: list[Lamp]) -> list[Lamp]:
     return curve
 
 
+def _without_false_name(shot: Shot) -> Shot:
+    """The `a` of `take_a` is no lamp if the light is nowhere near as warm as illuminant A."""
+    label, fit = shot.label, shot.calibration
+    if label.stated_in == "name" and label.kelvin and len(label.lamp or "") == 1:
+        seen = fit.cct or estimated_kelvin(np.array(fit.white), [])
+        if seen > (1.25 if fit.cct else 1.6) * label.kelvin:
+            return replace(shot, label=Label())
+    return shot
+
+
 def lamps_of(shots: list[Shot], left_out: dict[str, str]) -> list[Lamp]:
     """Return the lamps by rising temperature, and add to `left_out` the repeats not used."""
     by_name: dict[tuple[str | None, float | None], list[Shot]] = defaultdict(list)
-    for shot in shots:
+    for shot in map(_without_false_name, shots):
         by_name[shot.label.lamp, shot.label.kelvin].append(shot)
     groups = []
     for named in by_name.values():

@@ -111,11 +111,12 @@ def label_of(name: str, manifest: Manifest) -> Label:
 
 def _entry(place: str, fields: dict[str, str]) -> Label:
     typed, lamp = fields.get("kelvin", "").strip(), fields.get("lamp", "").strip()
+    typed, lamp = ("" if key(text) in ("na", "none") else text for text in (typed, lamp))
     # No lamp is at 3 K, so 3,100 and 3.100 are both 3100.
     digits = re.sub(
         r"(?<=\d)[.,\s'’](?=\d{3}(?!\d))", "", re.sub(r"\s*°?\s*k(elvin)?$", "", typed.lower())
     )
-    kelvin = tables.number(digits)
+    kelvin = tables.number(typed if "e+" in typed.lower() else digits)
     if typed and kelvin is None and _lamp_word(typed):
         lamp = lamp or typed
     elif typed and not (kelvin and 1000 <= kelvin <= 40000):

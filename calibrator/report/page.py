@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from calibrator.lab.tune import Tuned
 
 _RED, _BLUE, _GREY = "#f08a70", "#7ab4f5", "#d8d8d8"
+_ABOUT_EXPORTS = ("map_not_carried", "export_skipped")
 _FULL_SIZE_FRAMES = 200  # in a larger shoot, frames without a chart get small pictures
 # SVG matrices that stand a stored frame upright, by EXIF orientation; e and f are added per frame.
 _TURNS = {1: (1, 0, 0, 1), 2: (-1, 0, 0, 1), 3: (-1, 0, 0, -1), 4: (1, 0, 0, -1)}
@@ -63,9 +64,8 @@ class Shown:
             return "bad", "✕", "Chart refused"
         if sidecar.status == "estimated":
             return "none", "?", "No chart yet"
-        doubtful = bool(sidecar.warnings) or (
-            sidecar.status == "calibrated" and "pass" not in verdicts
-        )
+        about_colour = [note for note in sidecar.warnings if note.code not in _ABOUT_EXPORTS]
+        doubtful = bool(about_colour) or (sidecar.status == "calibrated" and "pass" not in verdicts)
         if sidecar.status == "calibrated":
             return ("warn", "!", "Chart usable") if doubtful else ("good", "✓", "Chart good")
         return ("warn", "!", "Inherited: check") if doubtful else ("good", "↳", "Inherited")
