@@ -11,7 +11,7 @@ from calibrator.capture.model import Capture
 from calibrator.capture.reader import decode, read_bytes
 from calibrator.capture.rendered import as_linear
 from calibrator.checks import check
-from calibrator.errors import CalibratorError, CaptureError, SettingsError
+from calibrator.errors import CalibratorError, CaptureError, ExportError, SettingsError
 from calibrator.export.pictures import WRITERS, Picture
 from calibrator.files import check_replaceable, replacing
 from calibrator.ledger import Ledger
@@ -20,6 +20,7 @@ from calibrator.resolve import Result
 from calibrator.settings import Settings
 from calibrator.spaces import space as named_space
 from calibrator.tree import Tree, absolute, open_trees
+from calibrator.versions import digest
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,16 @@ def output_names(
         else name.with_name(f"{path.name}{suffix}")
         for path, name in short.items()
     }
+
+
+def _claim(output: Path, path: Path, capture: Capture) -> str:
+    """Return a capture's stamp. An earlier output is replaced only if it is of the same content or
+    of the same path: `IMG_1` from the next card is another picture."""
+    marks = capture.info.fingerprint[:12], digest(str(path))[:12]
+    start = check_replaceable(output)
+    if start and not any(mark.encode() in start for mark in marks):
+        raise ExportError(f"{output} was made from another capture: choose another --out")
+    return " ".join(marks)
 
 
 def results(
@@ -114,10 +125,11 @@ def apply(
             capture = as_resolved(decode(data, path.name, settings), result)
             if capture.info.fingerprint != result.sidecar.capture.fingerprint:
                 raise CaptureError("it changed while it was being read")
-            check_replaceable(names[path])
+            stamp = _claim(names[path], path, capture)
             with replacing(names[path], suffix=".part") as temporary:
                 WRITERS[kind](
-                    temporary, Picture(capture, data, result, target, settings, match_exposure)
+                    temporary,
+                    Picture(capture, data, result, target, settings, match_exposure, stamp),
                 )
             yield Applied(path, names[path], result.sidecar)
         except (CalibratorError, OSError) as error:

@@ -33,14 +33,15 @@ def replacing(path: Path, *, durable: bool = False, suffix: str = ".tmp") -> Ite
         temporary.unlink(missing_ok=True)
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse to write over a file that does not carry our mark."""
+def check_replaceable(path: Path) -> bytes:
+    """Refuse to write over a file that does not carry our mark; return the start of one that does."""
     if os.path.lexists(path):
         if path.is_file() and not path.is_symlink():
             with path.open("rb") as existing:
-                if MARK.encode() in existing.read(2**16):
-                    return
+                if MARK.encode() in (start := existing.read(2**16)):
+                    return start
         raise ExportError(f"{path} exists and was not written by calibrator: choose another --out")
+    return b""
 
 
 def write_atomic(path: Path, content: bytes | str, *, durable: bool = False) -> None:

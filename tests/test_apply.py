@@ -77,6 +77,11 @@ def test_it_never_writes_over_a_capture_nor_two_inputs_to_one_name(shoot, tmp_pa
     ]
     assert tifffile.imread(tmp_path / "out/a.dng.tiff").shape == (480, 320, 3)
     assert Image.open(tmp_path / "out/A.jpg.tiff").getexif()[315] == "A. Photographer"
+    other = raw(tmp_path / "next card/a.dng", frame("D65"))
+    statuses = [
+        cli("apply", path, "--out", tmp_path / "one") for path in (other, other, shoot / "a.dng")
+    ]
+    assert statuses == [0, 0, 1]
     before = (shoot / "a.dng").read_bytes()
     assert cli("apply", shoot / "a.dng", "--out", shoot, "--format", "dng") == 1
     assert (shoot / "a.dng").read_bytes() == before

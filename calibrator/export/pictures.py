@@ -34,6 +34,11 @@ class Picture:
     space: Space
     settings: Settings
     match_exposure: bool
+    stamp: str  # names the capture, so that another's copy never replaces this one
+
+    def tags(self, orientation: int = 1, *, from_file: bool = True) -> tiff.Tags:
+        kept = kept_tags(self.capture.info, self.data if from_file else b"", orientation)
+        return kept | {305: (tiff.ASCII, f"{tiff.SOFTWARE} {self.stamp}")}
 
     def linear(self) -> render.Rows:
         return render.corrected_rows(
@@ -47,7 +52,7 @@ class Picture:
 
 def _write_tiff(path: Path, picture: Picture) -> None:
     capture, rows = picture.capture, picture.encoded("u2")
-    tags = kept_tags(capture.info, picture.data)
+    tags = picture.tags()
     tags |= {262: (tiff.SHORT, 2), 34675: (tiff.UNDEFINED, output_profile(picture.space))}
     if capture.info.orientation == 1:
         tiff.write_picture(
@@ -70,7 +75,7 @@ def _write_jpeg(path: Path, picture: Picture) -> None:
         531: (tiff.SHORT, 1),
     }
     exif = b""
-    for tags in (kept_tags(info), kept_tags(info, picture.data)):  # the fuller one, if it fits
+    for tags in (picture.tags(from_file=False), picture.tags()):  # the fuller one, if it fits
         tags[EXIF][1].update({0x9101: bytes([1, 2, 3, 0]), 0xA002: rgb.shape[1], 0xA003: len(rgb)})
         block = tiff.header(tags | required)
         exif = block if len(block) < _JPEG_EXIF else exif
@@ -95,6 +100,7 @@ def _write_exr(path: Path, picture: Picture) -> None:
     info = picture.capture.info
     attributes = {
         "chromaticities": picture.space.chromaticities,
+        "software": f"{tiff.SOFTWARE} {picture.stamp}",
         "cameraMake": info.make,
         "cameraModel": info.model,
         "cameraSerialNumber": info.serial,
@@ -141,7 +147,7 @@ def _write_dng(path: Path, picture: Picture) -> None:
     pattern = mosaic.pattern.tolist() if mosaic else ()
     sensor = Sensor(pattern=pattern, black=((_BLACK,),), white=_WHITE)
     white, matrix = np.array(calibration.white), matrix_of(calibration)
-    tags = kept_tags(capture.info, picture.data, capture.info.orientation) | {
+    tags = picture.tags(capture.info.orientation) | {
         50964: (tiff.SRATIONAL, tiff.rationals(matrix))
     }
     if picture.match_exposure:
