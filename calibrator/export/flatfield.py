@@ -16,9 +16,14 @@ from calibrator.versions import digest
 
 
 def light_at_centre(job: Job) -> Array:
-    """RawTherapee scales a flat field to 1 at the frame's centre, so that is where the white is."""
+    """RawTherapee scales a flat field to 1 at the middle cell's photosites, so the white is theirs."""
+    sensor, size = job.analysis.findings.sensor, (job.info.width, job.info.height)
+    assert sensor
     assert job.local_light is not None
-    return field_at(job.local_light, (1, 1), np.zeros((1, 1)), np.zeros((1, 1)))[0, 0].astype(float)
+    pattern = np.array(sensor.pattern)
+    y, x = np.indices(pattern.shape)
+    light = field_at(job.local_light, size, x + size[0] // 4 * 2, y + size[1] // 4 * 2)
+    return np.array([light[pattern == c][:, c].mean(dtype=float) for c in range(3)])
 
 
 def export(job: Job) -> Path | None:
