@@ -21,9 +21,15 @@ from calibrator.settings import GivenChart
 MAX_COST = 0.2
 MAX_UNEXPLAINED = 0.3
 MAX_CANDIDATES = 48
-_FIRST_LOOK, _SECOND_LOOK, _LIKELY, _SURE = 0.3, 0.35, 0.6, 0.8  # the localiser's scores
+_FIRST_LOOK, _SECOND_LOOK, _LIKELY, _SURE, _CERTAIN = (
+    0.3,
+    0.35,
+    0.6,
+    0.8,
+    0.92,
+)  # the localiser's scores
 _WORTH_ALIGNING = 0.36
-_BENT, _ROUGH = 0.12, 0.045  # beyond either, the grid may have locked on a cell off
+_BENT, _ROUGH = 0.12, 0.11  # beyond either, the grid may have locked on a cell off
 
 
 def propose(pyramid: Pyramid, networks: Networks) -> list[tuple[float, Pose]]:
@@ -144,7 +150,7 @@ def _best_near(
 
 def _astray(detection: Detection) -> bool:
     """A grid that had to bend far and still fits badly has caught the wrong patches at one end."""
-    return bool(np.abs(detection.pose.bend).max() > _BENT and detection.misfit > 2.5 * _ROUGH)
+    return bool(np.abs(detection.pose.bend).max() > _BENT and detection.misfit > _ROUGH)
 
 
 def _given_for(path: PurePath, options: Options) -> list[GivenChart]:
@@ -202,7 +208,7 @@ def detect(
     for score, block in _search(pyramid, options, networks):
         if any(detection.pose.covers(block) for detection in found):
             continue
-        if score > _SURE:
+        if score > _CERTAIN:
             detection = _best_near(pyramid, block, charts, networks)
         else:
             detection = recognise(pyramid, block, charts, thorough=score >= _LIKELY)
