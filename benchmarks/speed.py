@@ -265,6 +265,7 @@ def restart(scratch: Path) -> Rows:
     for name in [first.name, *names]:
         tree.accept(name, analysis, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         tree.publish(name)
+    os.sync()
     for place in (scratch / "empty", folder):
         started = time.perf_counter()
         with watching(place):

@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 _REST_IF_CHECKABLE, _REST = 0.03, 0.4
 _CHECKABLE = (".dng", *RENDERED_SUFFIXES)
 _RETRY_WRITE = 2.0
-_TICK = 0.25
+_TICK, _BUSY_TICK = 0.25, 1.0
+_SLICE = 100  # captures checked between looks at the inbox
 
 
 @dataclass(slots=True)
@@ -64,11 +65,13 @@ class Watcher:
         self._ready: list[tuple[float, int, str]] = []  # newest first
         self._running: set[str] = set()
         self._forced: set[str] = set()
+        self._scanning: Iterator[bool] = iter(())
         self._review: Iterator[str] = iter(())
         self._unwritten: dict[str, float] = {}
         self._complained: set[str] = set()
         self._ledger_state: object = None
         self._marked = False
+        self._idle_at = 0.0
         self._stopping = stop or threading.Event()
 
     def stop(self) -> None:
@@ -199,32 +202,41 @@ class Watcher:
         for key in [key for key, due in self._unwritten.items() if due <= now]:
             del self._unwritten[key]
             yield from self._publish(key)
+        unfinished = next(self._scanning, False)
         for key in self._review:
             if (known := tree.known.get(key)) and tree.has_new_corners(known):
                 self._inbox.put(Arrival(key, closed=True))
             elif tree.is_stale(key):
                 yield from self._publish(key)
             if not self._inbox.empty() or time.monotonic() > now + 0.02:
-                self.wake()
+                unfinished = True
                 break
+        if unfinished:
+            self.wake()
 
-    def _first_scan(self) -> None:
+    def _first_scan(self, arrivals: Arrivals) -> Iterator[bool]:
+        """Check what is there, newest first, pausing often: a large archive must not hold up a shoot."""
         tree, now = self.tree, time.monotonic()
         keys = [tree.key(path) for path in tree.captures(self.folder)]
         self._forced = set(keys) if self._force else set()
         with suppress(OSError):
             tree.sweep(keys)
-        for key in keys:
-            signature = signature_of(f"{tree.base}/{key}")
-            if signature and (
-                tree.needs_analysis(key, signature) or self._force or tree.known[key].failed
-            ):
-                self._schedule(
-                    key, signature, now, now + _REST * (time.time() - signature[2] / 1e9 < _REST)
-                )
-        with suppress(OSError):
             for key in tree.orphans(keys):
                 tree.forget(key)
+        found = [
+            (signature, key) for key in keys if (signature := signature_of(f"{tree.base}/{key}"))
+        ]
+        for count, (signature, key) in enumerate(sorted(found, key=lambda f: -f[0][1]), 1):
+            wanted = (
+                tree.needs_analysis(key, signature) or key in self._forced or tree.known[key].failed
+            )
+            if wanted and key not in self._pending:
+                resting = time.time() - signature[2] / 1e9 < _REST
+                self._schedule(key, signature, now, now + _REST * resting)
+            if count % _SLICE == 0:
+                yield True
+        self._ledger_state = None  # so that all of them are reviewed
+        arrivals.start()
 
     def outcomes(self, ready: Callable[[], None] = lambda: None) -> Iterator[Outcome]:
         """Yield what is written until `stop`. `ready` is called once the workers are warm."""
@@ -236,11 +248,12 @@ class Watcher:
                     pool.submit(tasks.warm_up, self.settings)
                     for _ in range(0 if self.settings.scheduler else pool.size)
                 ]
-                self._first_scan()
+                self._scanning = self._first_scan(arrivals)
+                while next(self._scanning, False) and not all(f.done() for f in warming):
+                    pass
                 self.tree.prepare()
                 for future in warming:
                     future.result()
-                arrivals.start()
                 ready()
                 while not self._stopping.is_set():
                     yield from self._step(pool)
@@ -251,8 +264,11 @@ class Watcher:
 
     def _step(self, pool: Pool) -> Iterator[Outcome]:
         self._dispatch(pool, time.monotonic())
-        if self._inbox.empty():
-            yield from self._catch_up(time.monotonic())
+        # A worker needs this process for its networks, so other work waits for it, but not for ever.
+        if not self._running or time.monotonic() > self._idle_at + _BUSY_TICK:
+            self._idle_at = time.monotonic()
+            if self._inbox.empty():
+                yield from self._catch_up(self._idle_at)
         wait = min(_TICK, self._timers[0][0] - time.monotonic()) if self._timers else _TICK
         try:
             message = self._inbox.get(timeout=max(0, wait))
