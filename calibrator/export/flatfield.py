@@ -21,7 +21,7 @@ def light_at_centre(job: Job) -> Array:
     assert sensor
     assert job.local_light is not None
     pattern = np.array(sensor.pattern)
-    y, x = np.indices(pattern.shape)
+    x, y = np.meshgrid(*[np.arange(len(pattern))] * 2)
     light = field_at(job.local_light, size, x + size[0] // 4 * 2, y + size[1] // 4 * 2)
     return np.array([light[pattern == c][:, c].mean(dtype=float) for c in range(3)])
 
