@@ -37,17 +37,13 @@ def as_resolved(capture: Capture, result: Result) -> Capture:
     return as_linear(capture) if changed else capture
 
 
-def output_names(
-    paths: list[Path], base: Path, out: Path, suffix: str, *, whole_name: bool = False
-) -> dict[Path, Path]:
+def output_names(paths: list[Path], base: Path, out: Path, suffix: str) -> dict[Path, Path]:
     """Return `<stem><suffix>` at the same relative place; where stems clash, `<name><suffix>`."""
     short = {path: out / path.relative_to(base).with_name(f"{path.stem}{suffix}") for path in paths}
     counts = Counter(str(name).lower() for name in short.values())
     counts.update(str(out / path.relative_to(base)).lower() + suffix for path in paths)
     return {
-        path: name
-        if counts[str(name).lower()] == 1 and not whole_name
-        else name.with_name(f"{path.name}{suffix}")
+        path: name if counts[str(name).lower()] == 1 else name.with_name(f"{path.name}{suffix}")
         for path, name in short.items()
     }
 

@@ -21,13 +21,8 @@ from calibrator.settings import GivenChart
 MAX_COST = 0.2
 MAX_UNEXPLAINED = 0.3
 MAX_CANDIDATES = 48
-_FIRST_LOOK, _SECOND_LOOK, _LIKELY, _SURE, _CERTAIN = (
-    0.3,
-    0.35,
-    0.6,
-    0.8,
-    0.92,
-)  # the localiser's scores
+# The localiser's scores:
+_FIRST_LOOK, _SECOND_LOOK, _LIKELY, _SURE, _CERTAIN = 0.3, 0.35, 0.6, 0.8, 0.92
 _WORTH_ALIGNING = 0.36
 _BENT, _ROUGH = 0.12, 0.11  # beyond either, the grid may have locked on a cell off
 
@@ -126,18 +121,19 @@ def _best_near(
     found: list[Detection] = []
 
     def starts() -> Iterator[Pose]:
-        sheared = []
         yield block
         yield from _segmented(_surroundings(pyramid, block, 12, 30))[:2]
+        if not found:
+            return
+        sheared = []
         # The localiser squares up a chart that is steeply tilted about a diagonal.
         for along, across in ((0.55, 0.1), (-0.55, -0.1), (0.1, 0.3), (-0.1, -0.3)):
             shear = translation(*block.middle) @ np.array(
                 [[1, along, 0], [across, 1, 0], [0, 0, 1]]
             )
             sheared.append(Pose(block.homography @ shear @ translation(*-block.middle), 6, 4))
-        if found:
-            yield from (again for _, again in _look_again(pyramid, sheared, networks)[:2])
-            yield from sheared
+        yield from (again for _, again in _look_again(pyramid, sheared, networks)[:2])
+        yield from sheared
 
     for detection in filter(None, (recognise(pyramid, start, charts) for start in starts())):
         found.append(detection)

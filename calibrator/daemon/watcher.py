@@ -1,7 +1,6 @@
 """`watch`: keep a tree up to date as captures come, change and go."""
 
 import heapq
-import logging
 import math
 import threading
 import time
@@ -25,7 +24,6 @@ from calibrator.errors import CaptureError, SettingsError
 from calibrator.settings import Settings
 from calibrator.tree import Signature, absolute, open_trees, signature_of
 
-log = logging.getLogger(__name__)
 # How long a file must have rested before it is read, unless its writer is known to be done.
 # Formats whose own bytes show whether they are whole can be tried almost at once.
 _REST_IF_CHECKABLE, _REST = 0.03, 0.4
