@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calibrator import simulate, tasks
+from calibrator import simulate
 from calibrator.arrays import Array, angle_between
 from calibrator.cli.display import table
 from calibrator.colourimetry import delta_e, xyz_to_lab
@@ -27,6 +27,7 @@ from calibrator.lab.colour import (
 )
 from calibrator.lab.tune import tune
 from calibrator.networks import local_networks
+from calibrator.pipeline import analyse_file
 from calibrator.resolve import Result
 from calibrator.settings import Settings, load_settings
 from calibrator.simulate import Camera, Lamp, Scene, corners_at
@@ -47,7 +48,7 @@ def shoot(frames: list[Array], camera: Camera, scratch: Path, settings: Settings
         path = simulate.write_raw(
             folder / f"{number}.dng", counts, camera, simulate.START + timedelta(minutes=number)
         )
-        tree.accept(path.name, tasks.analyse(path, settings, {}, None, networks), (0, 0, 0))
+        tree.accept(path.name, analyse_file(path, settings, {}, None, networks), (0, 0, 0))
     return [tree.result(f"{number}.dng") for number in range(len(frames))]
 
 

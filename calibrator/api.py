@@ -14,8 +14,6 @@ from calibrator.batch import Outcome
 from calibrator.capture.model import Capture
 from calibrator.capture.reader import fingerprint, read_capture
 from calibrator.capture.rendered import from_samples
-from calibrator.charts import detector
-from calibrator.charts.pose import Pyramid
 from calibrator.checks import check
 from calibrator.correction.measure import found
 from calibrator.errors import CaptureError
@@ -53,7 +51,10 @@ def _many(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
 
 def _resolved(source: Source, settings: Settings, using: Result | None) -> tuple[Capture, Result]:
     capture, path = _open(source, settings)
-    analysis = pipeline.analyse(capture, path, settings, local_networks(settings))
+    is_file = not isinstance(source, np.ndarray)
+    tree = Tree(root_of(path.parent), settings, writable=False) if is_file else None
+    clicked = tree.ledger.decisions.corners.get(capture.info.fingerprint) if tree else None
+    analysis = pipeline.analyse(capture, path, settings, local_networks(settings), clicked)
     findings = analysis.findings
     if using is not None:
         if using.entry is None:
@@ -63,20 +64,11 @@ def _resolved(source: Source, settings: Settings, using: Result | None) -> tuple
                 "the result given as `using` is from another camera, or another kind of file"
             )
         result = Resolver(settings)(analysis, Choice(using.entry, "kept"))
-    elif isinstance(source, np.ndarray):
-        choice = Choice()
-        if findings.measurement and findings.measurement.calibration:
-            entry = Entry(
-                source="array",
-                when=0,
-                capture=findings.capture,
-                measurement=findings.measurement,
-                estimate=findings.estimate,
-            )
-            choice = Choice(entry, "own")
+    elif tree is None:
+        usable = findings.measurement and findings.measurement.calibration
+        choice = Choice(Entry.of(findings, "array", 0), "own") if usable else Choice()
         result = Resolver(settings)(analysis, choice)
     else:
-        tree = Tree(root_of(path.parent), settings, writable=False)
         tree.accept(tree.key(path), analysis, signature_of(path) or (0, 0, 0))
         result = tree.result(tree.key(path))
     return applying.as_resolved(capture, result), result
@@ -105,10 +97,7 @@ def detect(source: Source, settings: Config = None) -> list[FoundChart]:
     """Return the charts in a file or an array, the surest first."""
     settings = _settings(settings)
     capture, path = _open(source, settings)
-    pyramid = Pyramid(capture.pixels, settings.detection.search_size)
-    return list(
-        map(found, detector.detect(pyramid, path, settings.detection, local_networks(settings)))
-    )
+    return list(map(found, pipeline.locate(capture, path, settings, local_networks(settings))[1]))
 
 
 def estimate(source: Source, settings: Config = None) -> Array:

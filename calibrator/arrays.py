@@ -9,6 +9,11 @@ Array = NDArray[Any]
 Mask = Any  # a boolean array; numpy types `any(axis)` as perhaps a scalar
 
 
+def rounded(values: ArrayLike, digits: int = 6) -> Any:
+    """Return plain floats or lists of them, for a record."""
+    return (np.round(np.asarray(values, float), digits) + 0.0).tolist()
+
+
 def angle_between(first: ArrayLike, second: ArrayLike) -> Array:
     """Return the angle in degrees between (..., 3) colours."""
     a, b = np.asarray(first, float), np.asarray(second, float)

@@ -1,20 +1,19 @@
 """`run`: analyse what has changed, then resolve and export what is out of date."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from calibrator import tasks
 from calibrator.analysis import Analysis
 from calibrator.checks import check
 from calibrator.daemon.pool import Pool, open_pool
 from calibrator.errors import CaptureError
+from calibrator.parallel import completed
 from calibrator.records import Sidecar
 from calibrator.settings import Settings
 from calibrator.tree import Tree, open_trees, signature_of
@@ -22,7 +21,6 @@ from calibrator.tree import Tree, open_trees, signature_of
 if TYPE_CHECKING:
     from calibrator.daemon.events import Event
 
-T = TypeVar("T")
 Progress = Callable[[int, int], None]
 Paths = Iterable[str | os.PathLike[str]]
 
@@ -83,35 +81,12 @@ def outcome(
     )
 
 
-def completed(
-    pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"]
-) -> Iterator[tuple[T, "Future[Any]"]]:
-    """Yield tasks as they end, with few in flight, so that memory does not grow with their number."""
-    waiting, running = iter(items), dict["Future[Any]", T]()
-    while True:
-        running |= {submit(item): item for item in islice(waiting, 2 * pool.size - len(running))}
-        if not running:
-            return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            yield running.pop(future), future
-
-
-def in_order(
-    pool: Pool, items: Sequence[T], submit: Callable[[T], "Future[Any]"]
-) -> Iterator["Future[Any]"]:
-    """Yield tasks in the order of their items, with only a few submitted ahead."""
-    ahead: deque[Future[Any]] = deque()
-    for item in items:
-        ahead.append(submit(item))
-        if len(ahead) > 2 * pool.size:
-            yield ahead.popleft()
-    yield from ahead
-
-
-def submit_analysis(pool: Pool, tree: Tree, key: str, *, force: bool = False) -> "Future[Any]":
+def submit_analysis(
+    pool: Pool, tree: Tree, key: str, *, force: bool = False, rest: float = 0
+) -> "Future[Any]":
     known = None if force else tree.reusable_fingerprint(key)
     return pool.submit(
-        tasks.analyse, tree.base / key, tree.settings, tree.ledger.decisions.corners, known
+        tasks.analyse, tree.base / key, tree.settings, tree.ledger.decisions.corners, known, rest
     )
 
 
@@ -152,9 +127,13 @@ def analyse_all(
     with open_pool(settings, len(needed)) as pool:
         if progress:
             progress(0, len(needed))
-        for done, ((tree, key), future) in enumerate(
-            completed(pool, needed, lambda item: submit_analysis(pool, *item, force=force)), 1
-        ):
+        finished = completed(
+            needed,
+            lambda item: submit_analysis(pool, *item, force=force),
+            pool.size,
+            needed[0][0].prepare,
+        )
+        for done, ((tree, key), future) in enumerate(finished, 1):
             try:
                 analysis, signature = analysis_from(future, key), signatures[tree, key]
                 if signature is None or signature_of(tree.base / key) != signature:

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 
 from calibrator.analysis import Analysis, Findings, Sensor
-from calibrator.arrays import Array, angle_between
+from calibrator.arrays import Array, angle_between, rounded
 from calibrator.capture.model import Capture
 from calibrator.capture.pixels import Mosaic, Raster
 from calibrator.capture.reader import decode, fingerprint, read_bytes
 from calibrator.charts.detector import detect
 from calibrator.charts.pose import Detection, Pyramid
 from calibrator.correction.light import daylight_white
-from calibrator.correction.measure import measure, rounded, settle_encoding
+from calibrator.correction.measure import measure, settle_encoding
 from calibrator.errors import CaptureError
 from calibrator.illuminants import anchoring, estimate
 from calibrator.networks import Networks
@@ -25,12 +25,18 @@ PREVIEW_SIDE = 480
 _RANK = {"pass": 0, "warn": 1, "fail": 2}
 
 
+def locate(
+    capture: Capture, path: PurePath, settings: Settings, networks: Networks
+) -> tuple[Pyramid, list[Detection]]:
+    pyramid = Pyramid(capture.pixels, settings.detection.search_size)
+    return pyramid, detect(pyramid, path, settings.detection, networks)
+
+
 def find_charts(
     capture: Capture, path: PurePath, settings: Settings, networks: Networks
 ) -> tuple[Capture, Pyramid, list[Detection]]:
     """Return the capture, perhaps with another encoding, its pyramid and its charts."""
-    pyramid = Pyramid(capture.pixels, settings.detection.search_size)
-    charts = detect(pyramid, path, settings.detection, networks)
+    pyramid, charts = locate(capture, path, settings, networks)
     settled = settle_encoding(capture, charts)
     if settled is not capture:
         pyramid = Pyramid(settled.pixels, settings.detection.search_size)
@@ -106,7 +112,17 @@ def _preview(pyramid: Pyramid) -> dict[str, Array]:
     }
 
 
-def analyse(capture: Capture, path: PurePath, settings: Settings, networks: Networks) -> Analysis:
+def analyse(
+    capture: Capture,
+    path: PurePath,
+    settings: Settings,
+    networks: Networks,
+    clicked: Corners | None = None,
+) -> Analysis:
+    if clicked:
+        given = (GivenChart(corners=clicked, files=path.name),)
+        detection = settings.detection.model_copy(update={"given": given})
+        settings = settings.model_copy(update={"detection": detection})
     capture, pyramid, found = find_charts(capture, path, settings, networks)
     info, pixels = capture.info, capture.pixels
     charts = [measure(capture, chart, settings) for chart in found]
@@ -130,6 +146,7 @@ def analyse(capture: Capture, path: PurePath, settings: Settings, networks: Netw
         measurement=summarise(charts, info, thumbnail, networks) if charts else None,
         estimate=rounded(estimate.mean_light(light)),
         sensor=sensor,
+        clicked=clicked,
     )
     return Analysis(findings, arrays)
 
@@ -150,11 +167,6 @@ def analyse_file(
         del data
         if capture.info.derived:
             return Analysis(Findings(capture=capture.info))
-        if corners := clicked.get(capture.info.fingerprint):
-            given = (GivenChart(corners=corners, files=path.name),)
-            detection = settings.detection.model_copy(update={"given": given})
-            settings = settings.model_copy(update={"detection": detection})
-        analysis = analyse(capture, path, settings, networks)
+        return analyse(capture, path, settings, networks, clicked.get(capture.info.fingerprint))
     except CaptureError as error:
         return Analysis.failed(path.name, error)
-    return Analysis(analysis.findings.but(clicked=corners), analysis.arrays)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import cv2
@@ -12,9 +12,9 @@ from calibrator.arrays import Array
 from calibrator.capture.model import Capture
 from calibrator.capture.pixels import Raster
 from calibrator.correction.transform import balanced_to, through_curve
-from calibrator.daemon.pool import cores
 from calibrator.illuminants.upsampling import local_gains
 from calibrator.networks import local_networks
+from calibrator.parallel import cores, in_order
 from calibrator.resolve import Result
 from calibrator.settings import Settings
 from calibrator.spaces import Space
@@ -27,12 +27,12 @@ def in_bands(rows: Rows, size: tuple[int, int]) -> Iterator[Array]:
     """Yield bands from top to bottom, working a few ahead on every core."""
     step = max(16, _BAND_PIXELS // size[0] // 6 * 6)
     with ThreadPoolExecutor(cores()) as threads:
-        ahead: deque[Future[Array]] = deque()
-        for top in range(0, size[1], step):
-            ahead.append(threads.submit(rows, top, min(top + step, size[1])))
-            if len(ahead) > 2 * cores():
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+        bands = in_order(
+            range(0, size[1], step),
+            lambda top: threads.submit(rows, top, min(top + step, size[1])),
+            cores(),
+        )
+        yield from (band.result() for band in bands)
 
 
 def gain_rows(capture: Capture, result: Result, settings: Settings) -> Rows | None:

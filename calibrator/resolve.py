@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from calibrator.analysis import Analysis
-from calibrator.arrays import Array, green_one, srgb_encode
+from calibrator.arrays import Array, green_one, rounded, srgb_encode
 from calibrator.capture.names import readable
 from calibrator.correction.light import maker_matrix
-from calibrator.correction.measure import rounded
 from calibrator.correction.transform import through_curve
 from calibrator.errors import CaptureError, SettingsError
 from calibrator.illuminants import anchoring, estimate
@@ -53,7 +52,7 @@ def _staleness(info: CaptureInfo, choice: Choice) -> list[Note]:
 
 class Resolver:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.networks = settings, local_networks(settings)
+        self.settings = settings
 
     @cached_property
     def tuning(self) -> Tuning | None:
@@ -118,7 +117,7 @@ class Resolver:
             return anchoring.pinned(estimate.resized_map(base, shape), spots), []
         if measurement.field:
             field, agreement = anchoring.inherited_field(
-                thumbnail, spots, measurement.field, self.networks
+                thumbnail, spots, measurement.field, local_networks(self.settings)
             )
             message = f"the lights no longer fall as in {entry.capture.file}, so the map follows this picture"
             doubts = [Note(code="light_changed", message=message)] * (agreement < 0.5)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from calibrator.analysis import Findings
 from calibrator.records import CaptureInfo, Corners, Measurement, Record, Triple
 from calibrator.settings import Inheritance
 from calibrator.versions import digest
@@ -26,6 +27,17 @@ class Entry(Record):
     capture: CaptureInfo
     measurement: Measurement
     estimate: Triple | None = None
+
+    @classmethod
+    def of(cls, findings: Findings, source: str, when: float) -> "Entry":
+        assert findings.measurement
+        return cls(
+            source=source,
+            when=when,
+            capture=findings.capture,
+            measurement=findings.measurement,
+            estimate=findings.estimate,
+        )
 
     @property
     def id(self) -> str:

@@ -1,5 +1,6 @@
 """What workers are asked to do. This module is light, so that the asker need not import their work."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,11 +18,19 @@ def analyse(
     settings: Settings,
     clicked: Mapping[str, Corners],
     known: str | None,
+    rest: float,
     networks: "Networks",
 ) -> Analysis | None:
+    """A file that must `rest` for some seconds yet is analysed meanwhile, then read once more."""
     from calibrator.pipeline import analyse_file
 
-    return analyse_file(path, settings, clicked, known, networks)
+    rested = time.monotonic() + rest
+    analysis = analyse_file(path, settings, clicked, known, networks)
+    if rest <= 0:
+        return analysis
+    time.sleep(max(0, rested - time.monotonic()))
+    known = analysis.findings.capture.fingerprint if analysis else known
+    return analyse_file(path, settings, clicked, known, networks) or analysis
 
 
 def detect(
@@ -29,13 +38,11 @@ def detect(
 ) -> tuple[list[FoundChart], bytes | None]:
     """Return a file's charts and, if asked, a JPEG that shows them."""
     from calibrator.capture.reader import read_capture
-    from calibrator.charts import detector
     from calibrator.charts.overlay import overlay_jpeg
-    from calibrator.charts.pose import Pyramid
     from calibrator.correction.measure import found
+    from calibrator.pipeline import locate
 
-    pyramid = Pyramid(read_capture(path, settings).pixels, settings.detection.search_size)
-    charts = detector.detect(pyramid, path, settings.detection, networks)
+    pyramid, charts = locate(read_capture(path, settings), path, settings, networks)
     return list(map(found, charts)), overlay_jpeg(pyramid, charts) if overlay else None
 
 

@@ -312,13 +312,7 @@ class Tree:
             ):
                 self.ledger.remove(old)
             return
-        entry = Entry(
-            source=frame.key,
-            when=frame.when,
-            capture=findings.capture,
-            measurement=findings.measurement,
-            estimate=findings.estimate,
-        )
+        entry = Entry.of(findings, frame.key, frame.when)
         shoot, changes = self.shoot, self.ledger.changes
         if entries.get(entry_name(frame.key, frame.fingerprint)) == entry:
             return

@@ -14,8 +14,10 @@ import numpy as np
 import pytest
 
 from calibrator import simulate
+from calibrator.capture.rendered import from_samples
 from calibrator.cli.main import main
 from calibrator.colourimetry import delta_e
+from calibrator.illuminants import estimate
 from calibrator.simulate import Camera, Scene, corners_at
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +56,15 @@ def two_lights(seed=0, charts=True, lamps=("A", "D65")):
         scene.add_chart(corners_at((115, 300), 30, 2)).add_chart(corners_at((605, 300), 30, -3))
     rgb, truth = scene.under_two(CAMERA, lamps, lambda x, _: 1 / (1 + np.exp(-22 * (x - 0.5))))
     return 0.6 * rgb, truth
+
+
+def edge_case():
+    """Two lights meet at a sharp edge, which falls inside a cell of the map."""
+    truth = np.where(np.arange(960)[:, None] < 487, (1.1, 1, 0.3), (0.5, 1, 0.8)) * np.ones(
+        (640, 1, 1)
+    )
+    picture = (truth * np.where(np.arange(960)[:, None] < 487, 0.6, 0.1)).astype("f4")
+    return from_samples(picture).pixels, estimate.resized_map(truth, (32, 21)), truth
 
 
 def raw(path, rgb=None, minute=0, camera=CAMERA, **options):

@@ -13,8 +13,10 @@ import pytest
 from chaos import arrive_and_compare, make_captures
 from support import Daemon, cli, frame, raw, sidecar, until
 
+from calibrator import tasks
 from calibrator.daemon.pool import open_pool
 from calibrator.errors import CaptureError
+from calibrator.networks import local_networks
 from calibrator.settings import load_settings
 
 
@@ -80,6 +82,25 @@ def test_a_file_that_stays_unreadable_fails_and_is_done_again_when_it_changes(
         status_is(shoot / "a.dng", "failed")
         (shoot / "a.dng").write_bytes(chart)
         status_is(shoot / "a.dng", "calibrated")
+
+
+def test_a_file_that_changes_while_it_rests_is_read_again(shoot, chart, product, monkeypatch):
+    path, settings = shoot / "a.dng", load_settings()
+    path.write_bytes(product)
+    monkeypatch.setattr(tasks.time, "sleep", lambda _: path.write_bytes(chart))
+    assert tasks.analyse(path, settings, {}, None, 1, local_networks(settings)).findings.charts
+    assert tasks.analyse(path, settings, {}, None, 1, local_networks(settings)).findings.charts
+
+
+def test_a_makers_raw_that_is_written_with_pauses_gets_one_sidecar(shoot, chart):
+    with Daemon(shoot) as daemon:
+        with (shoot / "a.nef").open("wb", buffering=0) as file:
+            for start in range(0, len(chart), step := len(chart) // 6 + 1):
+                assert not (shoot / "a.nef.calib.json").exists()
+                file.write(chart[start : start + step])
+                time.sleep(0.1)
+        until(lambda: "a.nef: calibrated" in daemon.said)
+    assert daemon.said.count("a.nef") == 1
 
 
 def test_the_newest_of_a_backlog_goes_first(shoot, product):

@@ -7,30 +7,30 @@ import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CAMERA, CORNERS, SIZE, cli, codes, frame, lit, raw, sidecar, two_lights
+from support import (
+    CAMERA,
+    CORNERS,
+    SIZE,
+    cli,
+    codes,
+    edge_case,
+    lit,
+    raw,
+    sidecar,
+    two_lights,
+)
 
 import calibrator
-from calibrator import simulate, weights
+from calibrator import simulate
 from calibrator.arrays import angle_between
-from calibrator.capture.rendered import from_samples
-from calibrator.charts.proposals import network_input
-from calibrator.daemon.pool import _Batcher
 from calibrator.illuminants import anchoring, estimate
 from calibrator.illuminants.classical import METHODS
 from calibrator.illuminants.network import HINTS, IlluminantSpec, build
 from calibrator.illuminants.upsampling import local_gains
-from calibrator.networks import TorchNetworks, local_networks
+from calibrator.networks import local_networks
 from calibrator.records import Spot
 from calibrator.settings import Settings, load_settings
 from calibrator.simulate import Scene
-
-ON_GPU = [
-    pytest.param(name, marks=pytest.mark.skipif(not present, reason=f"no {name} here"))
-    for name, present in (
-        ("cuda", torch.cuda.is_available()),
-        ("mps", torch.backends.mps.is_available()),
-    )
-]
 
 
 def test_the_published_network_has_its_published_size_and_fuses_by_weights():
@@ -129,15 +129,6 @@ def test_a_white_sheet_measures_the_map_and_the_chart_takes_out_its_tint(tmp_pat
     assert angle_between(cv2.resize(result.light, SIZE), truth).mean() < 0.8
 
 
-def edge_case():
-    """Two lights meet at a sharp edge, which falls inside a cell of the map."""
-    truth = np.where(np.arange(960)[:, None] < 487, (1.1, 1, 0.3), (0.5, 1, 0.8)) * np.ones(
-        (640, 1, 1)
-    )
-    picture = (truth * np.where(np.arange(960)[:, None] < 487, 0.6, 0.1)).astype("f4")
-    return from_samples(picture).pixels, estimate.resized_map(truth, (32, 21)), truth
-
-
 def test_upsampling_draws_the_border_onto_the_pictures_edge():
     pixels, light, truth = edge_case()
     guided = 1 / cv2.resize(
@@ -147,50 +138,6 @@ def test_upsampling_draws_the_border_onto_the_pictures_edge():
         angle_between(guided, truth).mean()
         < 0.5 * angle_between(cv2.resize(light, (960, 640)), truth).mean()
     )
-
-
-@pytest.mark.parametrize("device", ON_GPU)
-def test_a_gpu_agrees_with_the_cpu(device):
-    question, (pixels, light, _) = [(estimate.shrunk(frame(), 64), estimate.hints())], edge_case()
-    cpu, gpu = (
-        (
-            n.illuminate(question),
-            n.localise([network_input(frame())]),
-            local_gains(pixels, light, np.ones(3), n),
-        )
-        for n in (
-            TorchNetworks(name, weights.LOCALISER, weights.ILLUMINANT) for name in ("cpu", device)
-        )
-    )
-    for ours, theirs in zip(cpu, gpu, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=0.03, rtol=0.01)
-
-
-def test_a_full_gpu_falls_back_to_the_cpu():
-    networks = TorchNetworks("cpu", weights.LOCALISER, weights.ILLUMINANT)
-    networks.device = torch.device("cuda")
-
-    def work(device):
-        if device.type == "cuda":
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return device.type
-
-    assert networks.with_fallback(work) == "cpu"
-
-
-def test_requests_that_wait_together_go_as_one_batch():
-    from concurrent.futures import ThreadPoolExecutor
-
-    from support import until
-
-    batches = []
-    batcher = _Batcher(lambda items: batches.append(items) or [-item for item in items])
-    with ThreadPoolExecutor(3) as threads:
-        with batcher._busy:
-            futures = [threads.submit(batcher, [n, n + 1]) for n in (1, 3, 5)]
-            until(lambda: len(batcher._waiting) == 3)
-        assert [future.result() for future in futures] == [[-1, -2], [-3, -4], [-5, -6]]
-    assert len(batches) == 1
 
 
 def test_estimate_does_not_replace_a_strangers_file(tmp_path):

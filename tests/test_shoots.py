@@ -9,15 +9,16 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CAMERA, ROOT, cli, codes, frame, raw, sidecar
+from support import CAMERA, CORNERS, ROOT, cli, codes, frame, raw, sidecar
 
 import calibrator
-from calibrator import simulate
+from calibrator import curation, simulate
 from calibrator.arrays import angle_between
 from calibrator.records import CaptureInfo, Measurement, Spot
 from calibrator.settings import Inheritance
 from calibrator.shoot import Decisions, Entry, Frame, Shoot
 from calibrator.simulate import Camera
+from calibrator.tree import Tree
 
 BODY = CaptureInfo(make="m", model="n", serial="1", encoding="raw")
 
@@ -229,3 +230,14 @@ def test_a_name_that_is_not_utf8(shoot):
         "up to date",
     ]
     assert sidecar(path)["status"] == "calibrated"
+
+
+def test_python_uses_the_corners_that_were_clicked(shoot):
+    path, blind = raw(shoot / "a.dng"), calibrator.load_settings(detection={"charts": 0})
+    (outcome,) = calibrator.run(shoot, blind)
+    assert outcome.sidecar.status == "estimated"
+    corners = tuple(map(tuple, CORNERS.tolist()))
+    curation.set_corners(Tree(shoot, blind), outcome.sidecar.capture.fingerprint, corners)
+    fit = calibrator.calibrate(path, blind).sidecar.calibration
+    assert fit.source == "a.dng"
+    assert angle_between(fit.white, CAMERA.white("A")) < 0.5

@@ -36,7 +36,7 @@ def _demosaic(data: bytes) -> Array:
 
 
 def _pixels(raw: rawpy.RawPy, data: bytes) -> Pixels:
-    counts = raw.raw_image_visible  # a view that dies with `raw`
+    counts = raw.raw_image_visible
     colours = raw.color_desc.decode()
     if raw.num_colors != 3 or not colours.startswith("RGB"):
         kind = "monochrome" if raw.num_colors == 1 else f"four-colour ({colours})"
@@ -60,23 +60,23 @@ def _pixels(raw: rawpy.RawPy, data: bytes) -> Pixels:
     limit = min(raw.camera_white_level_per_channel or [0])
     saturation = limit if limit > black.max() + 0.5 * (raw.white_level - black.max()) else None
     demosaic = partial(_demosaic, data) if period == 6 else None
-    return Mosaic(counts.copy(), pattern, black[sites], raw.white_level, saturation, demosaic)
+    return Mosaic(counts, pattern, black[sites], raw.white_level, saturation, demosaic)
 
 
 def _with_libraw(data: bytes) -> tuple[Pixels, dict[str, Any]]:
     try:
-        with rawpy.RawPy() as raw:
-            raw.open_buffer(io.BytesIO(data))
-            check_size(*_header_size(raw))
-            raw.unpack()
-            pixels = _pixels(raw, data)
-            gains, matrix = np.array(raw.camera_whitebalance[:3]), raw.rgb_xyz_matrix[:3]
-            known = np.linalg.matrix_rank(matrix) == 3
-            return pixels, {
-                "orientation": _ORIENTATION.get(raw.sizes.flip, 1),
-                "as_shot_white": gains[1] / gains if gains.min() > 0 and np.ptp(gains) else None,
-                "maker_matrices": [{"kelvin": 6500, "xyz_to_camera": matrix.tolist()}] * int(known),
-            }
+        raw = rawpy.RawPy()  # left open: the mosaic is a view, and frees it in turn
+        raw.open_buffer(io.BytesIO(data))
+        check_size(*_header_size(raw))
+        raw.unpack()
+        pixels = _pixels(raw, data)
+        gains, matrix = np.array(raw.camera_whitebalance[:3]), raw.rgb_xyz_matrix[:3]
+        known = np.linalg.matrix_rank(matrix) == 3
+        return pixels, {
+            "orientation": _ORIENTATION.get(raw.sizes.flip, 1),
+            "as_shot_white": gains[1] / gains if gains.min() > 0 and np.ptp(gains) else None,
+            "maker_matrices": [{"kelvin": 6500, "xyz_to_camera": matrix.tolist()}] * int(known),
+        }
     except rawpy.LibRawFileUnsupportedError as error:
         raise CaptureError("not a picture, or a raw format that LibRaw cannot decode") from error
     except (rawpy.LibRawIOError, rawpy.LibRawDataError) as error:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from calibrator import tasks
-from calibrator.batch import in_order
 from calibrator.capture.names import scan
 from calibrator.checks import check
 from calibrator.cli.display import progress_bar, tell
@@ -16,6 +15,7 @@ from calibrator.daemon.events import headline, printable
 from calibrator.daemon.pool import open_pool
 from calibrator.errors import CaptureError, ExportError, SettingsError
 from calibrator.files import check_replaceable, write_atomic
+from calibrator.parallel import in_order
 from calibrator.settings import Settings
 
 
@@ -46,7 +46,9 @@ def _each(
     status, (function, *options) = 0, task
     with open_pool(settings, len(files)) as pool:
         futures = in_order(
-            pool, files, lambda file: pool.submit(function, file.absolute(), settings, *options)
+            files,
+            lambda file: pool.submit(function, file.absolute(), settings, *options),
+            pool.size,
         )
         for file, name, future in zip(files, names, futures, strict=True):
             try:

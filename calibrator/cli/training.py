@@ -7,7 +7,7 @@ import torch
 
 from calibrator.cli.display import progress_bar
 from calibrator.lab.datasets import read_set
-from calibrator.networks import pick_device
+from calibrator.networks.on_torch import pick_device
 from calibrator.settings import Settings
 from calibrator.training import illuminant as lights
 from calibrator.training import localiser as charts
@@ -15,6 +15,7 @@ from calibrator.training import relight
 from calibrator.training.labelled import LabelledBatches
 from calibrator.training.loop import Schedule
 from calibrator.training.photos import read_backgrounds
+from calibrator.training.scenes import read_cameras, read_scenes
 
 
 def _device(settings: Settings) -> torch.device:
@@ -48,10 +49,8 @@ def illuminant(arguments: Namespace, settings: Settings) -> int:
     spec = replace(lights.PRESETS[arguments.preset], attention=not arguments.no_attention, **chosen)
     batches: relight.Relighter | LabelledBatches
     if arguments.relight:
-        cameras = relight.read_cameras(arguments.relight)
-        scenes = relight.read_scenes(
-            arguments.data, arguments.backgrounds, cameras, arguments.tabletops
-        )
+        cameras = read_cameras(arguments.relight)
+        scenes = read_scenes(arguments.data, arguments.backgrounds, cameras, arguments.tabletops)
         batches = relight.Relighter(scenes, cameras, arguments.batch or 32, device)
         schedule = Schedule(arguments.steps or 32000, 2e-3, weight_decay=0.05)
     else:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from calibrator.arrays import Array, Mask
+from calibrator.arrays import Array, Mask, rounded
 from calibrator.capture.model import Capture
 from calibrator.capture.rendered import as_linear
 from calibrator.charts.layout import Layout
@@ -20,10 +20,6 @@ from calibrator.records import Calibration, CaptureInfo, Chart, DeltaE, FoundCha
 from calibrator.settings import Fit, Settings
 
 _FEWEST_PATCHES = 10
-
-
-def rounded(values: Any, digits: int = 6) -> Any:
-    return (np.round(np.asarray(values, float), digits) + 0.0).tolist()
 
 
 def found(chart: Detection) -> FoundChart:

@@ -11,14 +11,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from queue import LifoQueue
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from calibrator.daemon.worker import receive, send
 from calibrator.errors import CaptureError, SettingsError
+from calibrator.networks import local_networks, needs_torch
+from calibrator.parallel import cores
 from calibrator.settings import Settings
-
-if TYPE_CHECKING:
-    from calibrator.networks import TorchNetworks
 
 log = logging.getLogger(__name__)
 _MOST_JOBS = 8
@@ -29,10 +28,6 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": "268435456",
     "MALLOC_MMAP_THRESHOLD_": "134217728",
 }
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Batcher:
@@ -92,23 +87,21 @@ class LocalPool(Pool):
         self._loading.start()
 
     def _load_quietly(self) -> None:
-        with suppress(Exception):  # the first task that needs the networks raises it again
-            self._service("localise")
+        if needs_torch(self.settings):
+            with suppress(Exception):  # the first task that needs the networks raises it again
+                self._service("localise")
 
     def _service(self, name: str) -> Callable[[Any], Any]:
         with self._lock:
             if not self._services:
-                from calibrator.networks import local_networks
-
-                networks: TorchNetworks = local_networks(self.settings)
+                networks = local_networks(self.settings)
                 networks.warm()
                 direct: dict[str, Callable[[Any], Any]] = {
                     "localise": networks.localise,
                     "illuminate": networks.illuminate,
                 }
-                on_cpu = networks.device.type == "cpu"
                 self._services = {
-                    key: run if on_cpu else _Batcher(run) for key, run in direct.items()
+                    key: _Batcher(run) if networks.on_gpu else run for key, run in direct.items()
                 }
         return self._services[name]
 
@@ -159,7 +152,9 @@ class LocalPool(Pool):
         timer.start()
         threads = max(1, cores() // (self.size - self._idle.qsize()))
         try:
-            reply = self._converse(process, (function, arguments, threads))
+            reply = self._converse(
+                process, (function, arguments, threads, needs_torch(self.settings))
+            )
         except BaseException as error:
             self._retire(process)
             if not self._closed:
@@ -203,8 +198,6 @@ class LocalPool(Pool):
 def _on_cluster(
     function: Callable[..., Any], arguments: tuple[object, ...], settings: Settings
 ) -> Any:
-    from calibrator.networks import local_networks
-
     return function(*arguments, local_networks(settings))
 
 

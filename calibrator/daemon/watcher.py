@@ -24,9 +24,9 @@ from calibrator.errors import CaptureError, SettingsError
 from calibrator.settings import Settings
 from calibrator.tree import Signature, absolute, open_trees, signature_of
 
-# How long a file must have rested before it is read, unless its writer is known to be done.
-# Formats whose own bytes show whether they are whole can be tried almost at once.
-_REST_IF_CHECKABLE, _REST = 0.03, 0.4
+# Unless its writer is known to be done, a file is read after a pause in the writing. If its own
+# bytes do not show whether it is whole, what was read counts only once it has rested for longer.
+_PAUSE, _REST = 0.03, 0.4
 _CHECKABLE = (".dng", *RENDERED_SUFFIXES)
 _RETRY_WRITE = 2.0
 _TICK, _BUSY_TICK = 0.25, 1.0
@@ -38,6 +38,8 @@ class _Pending:
     signature: Signature
     since: float  # when it last changed
     due: float  # inf once it is queued or running
+    rested: float = 0  # when its analysis starts to count
+    too_soon: bool = False  # it was read before, and then changed
 
 
 class Watcher:
@@ -80,9 +82,22 @@ class Watcher:
     def wake(self) -> None:
         self._inbox.put(None)
 
-    def _schedule(self, key: str, signature: Signature, since: float, due: float) -> None:
+    def _schedule(self, key: str, signature: Signature, since: float, due: float) -> _Pending:
         self._pending[key] = _Pending(signature, since, due)
         heapq.heappush(self._timers, (due, key))
+        return self._pending[key]
+
+    def _expect(self, arrival: Arrival, signature: Signature, now: float) -> None:
+        key, before = arrival.key, self._pending.get(arrival.key)
+        if arrival.closed:
+            self._schedule(key, signature, now, now)
+            return
+        rest = 0 if key.lower().endswith(_CHECKABLE) else _REST
+        too_soon = before is not None and (before.too_soon or before.due == math.inf)
+        moved_in = before is None and time.time() - signature[1] / 1e9 > _PAUSE
+        wait = max(rest, _PAUSE) if too_soon else 0 if moved_in else _PAUSE
+        pending = self._schedule(key, signature, now, now + wait)
+        pending.rested, pending.too_soon = now + rest, too_soon
 
     def _notice(self, arrival: Arrival, now: float) -> Iterator[Outcome]:
         key, tree = arrival.key, self.tree
@@ -98,10 +113,8 @@ class Watcher:
         elif pending and pending.signature == signature and not arrival.closed:
             return
         elif tree.needs_analysis(key, signature) or key in self._forced:
-            if key in self._running and pending and pending.signature == signature:
-                return
-            rest = _REST_IF_CHECKABLE if key.lower().endswith(_CHECKABLE) else _REST
-            self._schedule(key, signature, now, now + (0 if arrival.closed else rest))
+            if not (key in self._running and pending and pending.signature == signature):
+                self._expect(arrival, signature, now)
         elif tree.is_stale(key):
             yield from self._publish(key)
 
@@ -120,7 +133,9 @@ class Watcher:
                 self._inbox.put(Arrival(key))
                 continue
             self._running.add(key)
-            future = submit_analysis(pool, self.tree, key, force=key in self._forced)
+            future = submit_analysis(
+                pool, self.tree, key, force=key in self._forced, rest=pending.rested - now
+            )
             future.add_done_callback(partial(self._post, key, pending))
 
     def _post(self, key: str, pending: _Pending, done: "Future[Any]") -> None:
@@ -130,11 +145,11 @@ class Watcher:
         self, key: str, asked: _Pending, future: "Future[Any]", now: float
     ) -> Iterator[Outcome]:
         self._running.discard(key)
-        if (
-            self._pending.get(key) is not asked
-            or signature_of(self.tree.base / key) != asked.signature
-        ):
-            self._pending.pop(key, None)
+        pending = self._pending.get(key)
+        if pending is not asked or signature_of(self.tree.base / key) != asked.signature:
+            if pending and pending is not asked and pending.due == math.inf:
+                pending.due = now  # its turn came while the older state was being read
+                heapq.heappush(self._timers, (now, key))
             self._inbox.put(Arrival(key))
             return
         analysis = analysis_from(future, key)
@@ -262,7 +277,7 @@ class Watcher:
 
     def _step(self, pool: Pool) -> Iterator[Outcome]:
         self._dispatch(pool, time.monotonic())
-        # A worker needs this process for its networks, so other work waits for it, but not for ever.
+        # Other work would take a core from the workers, so it waits for them, but not for ever.
         if not self._running or time.monotonic() > self._idle_at + _BUSY_TICK:
             self._idle_at = time.monotonic()
             if self._inbox.empty():

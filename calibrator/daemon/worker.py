@@ -1,16 +1,17 @@
 """A worker process. It decodes and analyses, so that a decoder's crash costs only itself.
 
-Tasks and replies are pickles on its standard input and output. It has no torch: it asks its parent,
-which owns the device, to run the networks. It ends when its parent does.
+Tasks and replies are pickles on its standard input and output. It has no torch: where the networks
+need that, it asks its parent, which owns the device, to run them. It ends when its parent does.
 """
 
 import gc
 import os
 import pickle
 import signal
+import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -30,7 +31,6 @@ class _Parent:
     def __init__(self) -> None:
         self.pipe = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # decoders print
-        self.meanwhile: Callable[[], object] = lambda: None
         self.inbox: SimpleQueue[bytes] = SimpleQueue()
         threading.Thread(
             target=self._listen, args=(os.fdopen(os.dup(0), "rb"),), daemon=True
@@ -49,7 +49,6 @@ class _Parent:
 
     def _ask(self, method: str, argument: object) -> Any:
         send(self.pipe, (method, argument))
-        self.meanwhile()
         return self.next()
 
     def localise(self, pictures: Sequence[Any]) -> list[Any]:
@@ -63,18 +62,17 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = _Parent()
     gc.set_threshold(50_000)
+    # colour-science loads these if it can, which is most of its start-up. No task needs them.
+    sys.modules.update(dict.fromkeys(("matplotlib", "networkx", "scipy")))  # type: ignore[arg-type]
     import cv2
 
-    from calibrator import tasks
-    from calibrator.colourimetry import colour_science
+    from calibrator.networks import compiled_networks
 
     while True:
-        function, arguments, threads = parent.next()
+        function, arguments, threads, on_parent = parent.next()
         cv2.setNumThreads(threads)
-        if function is tasks.analyse:  # the first wait is for the parent's import of torch
-            parent.meanwhile = colour_science
         try:
-            reply = "done", function(*arguments, parent)
+            reply = "done", function(*arguments, parent if on_parent else compiled_networks())
         except CalibratorError as error:
             reply = "error", error
         except Exception:  # noqa: BLE001 (one file's fault must not end the run)

@@ -1,22 +1,21 @@
 """A map at the picture's size, with its borders drawn onto the picture's edges."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
 from calibrator.arrays import Array, log_chroma
 from calibrator.capture.pixels import Pixels
-from calibrator.networks import TorchNetworks
+from calibrator.networks.engine import Engine
 
 _MOST_PIXELS = 7e6  # the result is bilinear beyond this; at 24 MP it has one sample a Bayer cell
-_TILE_ROWS = 128
+_TILE_ROWS = 32
 _STIFFNESS = 0.15  # log-brightness variance below which an edge is too faint to be followed
 
 
-def local_gains(pixels: Pixels, light: Array, white: Array, networks: TorchNetworks) -> Array:
+def local_gains(pixels: Pixels, light: Array, white: Array, engine: Engine) -> Array:
     """Return white / light over the frame: a guided filter's linear model, fitted on the map."""
-    import torch
-    from torch.nn import functional as F
-
     view = pixels.binned(2 * int(np.ceil(np.sqrt(np.prod(pixels.size) / _MOST_PIXELS) / 2)))
     brightness = cv2.transform(view.rgb, np.array([1 / white]))
     guide = cv2.log(np.maximum(brightness, 0) + np.float32(0.03 * max(brightness.mean(), 1e-6)))
@@ -31,16 +30,19 @@ def local_gains(pixels: Pixels, light: Array, white: Array, networks: TorchNetwo
     model = np.concatenate([chroma, slope, coarse], -1)
     height, width = guide.shape
 
-    def work(device: torch.device) -> Array:
-        wide = torch.from_numpy(model).to(device).permute(2, 0, 1)[None]
-        wide = F.interpolate(wide, (len(model), width), mode="bilinear")[0].contiguous()
-        rows = F.interpolate(torch.eye(len(model), device=device)[None], height, mode="linear")[0].T
+    # Stretched across first; stretching a tile down is then one product of matrices.
+    wide = np.stack([cv2.resize(plane, (width, len(model))) for plane in cv2.split(model)])
+    down = cv2.resize(np.eye(len(model), dtype="f4"), (len(model), height))
+
+    def work(xp: Any, device: Any) -> Array:
+        planes, rows = (xp.asarray(array, device=device) for array in (wide, down))
         gains = np.ones((height, width, 3), "f4")
         for top in range(0, height, _TILE_ROWS):
             tile = slice(top, top + _TILE_ROWS)
-            base, gain, level = (rows[tile] @ wide).split(2)
-            detail = (torch.from_numpy(guide[tile]).to(device) - level).clamp_(-1.5, 1.5)
-            gains[tile, :, 0], gains[tile, :, 2] = base.addcmul(gain, detail).exp_().cpu().numpy()
+            part = rows[tile] @ planes
+            detail = xp.clip(xp.asarray(guide[tile], device=device) - part[4], -1.5, 1.5)
+            red_blue = xp.asarray(xp.exp(part[:2] + part[2:4] * detail), device="cpu")
+            gains[tile, :, 0], gains[tile, :, 2] = np.asarray(red_blue)
         return gains
 
-    return networks.with_fallback(work)
+    return engine.compute(work)

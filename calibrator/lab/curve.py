@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrator.arrays import Array, angle_between, log_chroma
+from calibrator.arrays import Array, angle_between, log_chroma, rounded
 from calibrator.colourimetry import XYZ_TO_SRGB
-from calibrator.correction.measure import rounded
 from calibrator.correction.transform import matrix_of
 from calibrator.lab.lamps import Label
 from calibrator.records import Calibration

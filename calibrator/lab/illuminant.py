@@ -14,7 +14,8 @@ from calibrator.illuminants import anchoring, estimate
 from calibrator.illuminants.classical import METHODS
 from calibrator.lab.datasets import Sample, chart_captures
 from calibrator.lab.lamps import Manifest, label_of
-from calibrator.networks import TorchNetworks, local_networks
+from calibrator.networks import local_networks
+from calibrator.networks.engine import Engine
 from calibrator.records import Spot
 from calibrator.settings import Settings, load_settings
 
@@ -36,7 +37,7 @@ def statistics(errors: Sequence[float]) -> dict[str, float]:
     }
 
 
-def _estimator(method: str, settings: Settings) -> tuple[str, TorchNetworks]:
+def _estimator(method: str, settings: Settings) -> tuple[str, Engine]:
     """A method is a name, or a weights file of any trainable kind."""
     if Path(method).is_file():
         return "network", local_networks(

@@ -8,9 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from calibrator.arrays import Array
+from calibrator.arrays import Array, rounded
 from calibrator.correction.light import blend
-from calibrator.correction.measure import rounded
 from calibrator.errors import SettingsError
 from calibrator.tuning import Lamp, Tuning
 

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from calibrator.arrays import Array, angle_between, green_one
-from calibrator.batch import completed
 from calibrator.capture.names import readable, scan
 from calibrator.checks import check
 from calibrator.daemon.pool import Pool, open_pool
@@ -17,6 +16,7 @@ from calibrator.errors import CaptureError, SettingsError
 from calibrator.lab.curve import Shot, estimated_kelvin, lamps_of
 from calibrator.lab.lamps import Label, Manifest, label_of
 from calibrator.lab.survey import GRID, Surveyed, survey
+from calibrator.parallel import completed
 from calibrator.records import CaptureInfo
 from calibrator.settings import Settings
 from calibrator.tuning import Tuning
@@ -43,9 +43,7 @@ def _survey_all(
 ) -> dict[str, Surveyed]:
     frames = {}
     for name, future in completed(
-        pool,
-        list(jobs),
-        lambda name: pool.submit(survey, folder / name, pool.settings, *jobs[name]),
+        jobs, lambda name: pool.submit(survey, folder / name, pool.settings, *jobs[name]), pool.size
     ):
         try:
             frames[name] = future.result()

@@ -14,7 +14,7 @@ from calibrator.export.dng import colour_matrix, unique_model
 from calibrator.files import STATE_FOLDER, write_atomic
 from calibrator.lab.libcamera import tuning_json
 from calibrator.lab.tune import Tuned
-from calibrator.report.page import tuning_page
+from calibrator.report.tuning import tuning_page
 from calibrator.tables import to_csv
 from calibrator.versions import digest
 

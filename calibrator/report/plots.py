@@ -8,6 +8,8 @@ from datetime import datetime
 WIDTH, HEIGHT = 420, 240
 LEFT, RIGHT, TOP, BOTTOM = 48, 14, 12, 36
 
+RED, GREEN, BLUE, GREY = "#f08a70", "#8fd18f", "#7ab4f5", "#d8d8d8"
+
 
 @dataclass(frozen=True)
 class Mark:

@@ -19,7 +19,8 @@ from calibrator.capture.reader import read_capture
 from calibrator.charts.pose import Pyramid
 from calibrator.errors import CalibratorError, SettingsError
 from calibrator.report import page
-from calibrator.report.page import Shown
+from calibrator.report.frames import Shown, in_order, shown
+from calibrator.report.templating import part, templates
 from calibrator.settings import GivenChart
 from calibrator.tree import Tree
 from calibrator.validation import validate
@@ -60,13 +61,13 @@ class LiveReport(ThreadingHTTPServer):
                     if known.published and not (
                         frame and frame.sidecar.provenance["revision"] == known.published
                     ):
-                        frame = page.shown(self.tree, key)
+                        frame = shown(self.tree, key)
                 except (OSError, ValueError, KeyError):  # deleted just now
                     continue
                 if frame:
                     fresh[key] = frame
             self._frames, self._by_id = fresh, {frame.id: frame for frame in fresh.values()}
-        return page.in_order(list(fresh.values()))
+        return in_order(list(fresh.values()))
 
     def state(self) -> dict[str, Any]:
         version, frames = self.version(), self.frames()
@@ -77,21 +78,19 @@ class LiveReport(ThreadingHTTPServer):
         return {
             "version": version,
             "latest": latest and latest.id,
-            "banner": page.part("banner")(latest),
-            "counts": page.part("counts")(frames),
+            "banner": part("banner")(latest),
+            "counts": part("counts")(frames),
             "strip": "".join(
-                page.part("card")(f, f"/thumbnail/{f.id}/{f.sidecar.provenance['revision']}")
+                part("card")(f, f"/thumbnail/{f.id}/{f.sidecar.provenance['revision']}")
                 for f in frames
             ),
-            "plots": "".join(map(page.part("plot"), page.drift(frames))),
+            "plots": "".join(map(part("plot"), page.drift(frames))),
         }
 
     def about(self, what: str, frame_id: str) -> tuple[str, bytes]:
         frame, tree = self._by_id[frame_id], self.tree
         if what == "frame":
-            return _HTML, page.part("detail")(
-                frame, page.pictures_of(tree, frame, 480), True
-            ).encode()
+            return _HTML, part("detail")(frame, page.pictures_of(tree, frame, 480), True).encode()
         rgb = None
         if what == "large":
             rgb = (
@@ -163,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             if not what:
                 live = (
-                    page.templates()
+                    templates()
                     .get_template("live.html")
                     .render(title=readable(server.tree.base.name), token=server.token)
                 )

@@ -1,108 +1,21 @@
 """Turn single-light scenes into scenes under one to three lights, seen by other cameras."""
 
 import math
-from dataclasses import dataclass
-from pathlib import Path
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from calibrator import spectra
-from calibrator.arrays import log_chroma, srgb_decode
-from calibrator.colourimetry import XYZ_TO_SRGB
-from calibrator.errors import SettingsError
-from calibrator.training.photos import read_backgrounds
-from calibrator.training.tabletops import tabletop
-
-SIZE = 64
-LAMPS: list[str | float] = [2300, 2600, 2856, 3200, 3600, 4000, 4500, 5000, 5500, 6500, 8000, 11000]
-LAMPS += ["FL2", "FL4", "FL11", "FL7", "LED-B1", "LED-B2", "LED-B3", "LED-B4"]
-
-
-@dataclass(frozen=True)
-class Scenes:
-    """White-balanced scenes, square-root encoded, and how far each light was from daylight."""
-
-    images: Tensor  # (N, 4, SIZE, SIZE) half; the fourth is a second lamp's share, or 0 if unknown
-    lights: Tensor  # (N, 2) log-chroma; NaN where the light is not known
-    shares: Tensor  # (N,) how often each is drawn
-
-
-@dataclass(frozen=True)
-class Cameras:
-    daylight: Tensor  # (C, 2) log-chroma of 5500 K
-    lamps: Tensor  # (C, L, 2) log-chroma from daylight
-    from_typical: Tensor  # (C, 3, 3) the mean camera's balanced RGB to this one's
-    srgb_to_typical: Tensor  # (3, 3)
-
-
-def read_cameras(folder: Path) -> Cameras:
-    cameras = list(spectra.read_cameras(folder).values())
-    surfaces = spectra.read_rawtoaces(folder / "reflectances_190.json")
-    day, lamps = spectra.lamp(5500), [spectra.lamp(name) for name in LAMPS]
-    daylight = np.array([spectra.white_of(camera, day) for camera in cameras])
-    whites = np.array([[spectra.white_of(camera, lamp) for lamp in lamps] for camera in cameras])
-    balanced = np.array([spectra.respond(camera, day, surfaces) for camera in cameras])
-    balanced /= daylight[:, None]
-
-    def between(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        matrix = np.linalg.lstsq(source, target, rcond=None)[0].T
-        return matrix / matrix.sum(1, keepdims=True)
-
-    typical = balanced.mean(0)
-    parts = (
-        log_chroma(daylight),
-        log_chroma(whites / daylight[:, None]),
-        np.array([between(typical, target) for target in balanced]),
-        between(spectra.xyz_d50(surfaces) @ XYZ_TO_SRGB.T, typical),
-    )
-    return Cameras(*(torch.tensor(part, dtype=torch.float32) for part in parts))
-
-
-def read_scenes(folder: Path, backgrounds: Path | None, cameras: Cameras, tabletops: int) -> Scenes:
-    """Read `.npz` sets of thumbnails, one a camera; add crops of photos, and still lifes."""
-    images, lights, shares = [], [], []
-    for path in sorted(folder.glob("*.npz")):
-        with np.load(path) as stored:
-            whites = stored["illuminants"].astype(np.float32)
-            images.append((stored["images"] / np.sqrt(whites)[:, None, None] / 255).astype("f2"))
-        chroma = log_chroma(whites)
-        warmth = chroma[:, 0] - chroma[:, 1]
-        low, high = np.percentile(warmth, [25, 55])  # these sets are mostly shot in daylight
-        chroma -= np.median(chroma[(warmth >= low) & (warmth <= high)], 0)
-        lights.append(chroma)
-        shares.append(np.where(chroma[:, 0] - chroma[:, 1] > 0.3, 1.5, 1.0))
-    if not images:
-        raise SettingsError(f"{folder} holds no .npz sets of single-light scenes")
-    rng, real = np.random.default_rng(0), sum(map(len, shares))
-
-    def add(made: list[np.ndarray], share: float) -> None:
-        images.append(np.sqrt(np.maximum(made, 0)).astype("f2"))
-        lights.append(np.full((len(made), 2), np.nan, np.float32))
-        shares.append(np.full(len(made), share * real / len(made)))
-
-    if tabletops:
-        add([tabletop(rng, SIZE).astype("f4") for _ in range(tabletops)], 0.2)
-    if backgrounds:
-        crops = []
-        for photo in read_backgrounds(backgrounds) * 12:
-            side = int(min(photo.shape[:2]) * rng.uniform(0.25, 1))
-            top, left = (rng.integers(0, length - side + 1) for length in photo.shape[:2])
-            crop = photo[top : top + side, left : left + side]
-            linear = srgb_decode(cv2.resize(crop, (SIZE, SIZE), interpolation=cv2.INTER_AREA) / 255)
-            crops.append(linear @ cameras.srgb_to_typical.numpy().T)
-        add(crops, 0.1)
-    images = [np.pad(part, [(0, 0)] * 3 + [(0, 4 - part.shape[3])]) for part in images]
-    stacked, *rest = (torch.from_numpy(np.concatenate(part)) for part in (images, lights, shares))
-    return Scenes(stacked.permute(0, 3, 1, 2).contiguous(), *rest)
+from calibrator.training.scenes import LAMPS, SIZE, Cameras, Scenes
 
 
 def _rgb(chroma: Tensor) -> Tensor:
     red, blue = chroma.exp().unbind(-1)
     return torch.stack([red, torch.ones_like(red), blue], -1)
+
+
+def _through(matrix: Tensor, rgb: Tensor) -> Tensor:
+    return (matrix @ rgb.flatten(2)).view_as(rgb).clamp_min(0)
 
 
 class Relighter:
@@ -180,10 +93,26 @@ class Relighter:
         low, high = (self._uniform(0, 0.3) * self._chance(0.5) for _ in range(2))
         return low + share * (1 - low - high)
 
+    def _cast(self, brightness: Tensor, lamp: int) -> Tensor:
+        """Return the light of one lamp that casts hard shadows, or lights only a pool."""
+        shapes = brightness.roll(lamp + 1, 0) * self._normal(1, 1, 1).sign()  # another scene's
+        stripes = (self._ramp() * self._uniform(2, 12) + self._uniform(0, 6)).sin()
+        outline = torch.lerp(shapes, stripes, self._chance(0.2)) * self._uniform(0, 1.2)
+        outline = (
+            outline + self._blobs(5) * self._uniform(0.3, 1) + self._ramp() * self._uniform(0, 1)
+        )
+        outline = outline + brightness * self._uniform(0, 1) * self._chance(0.4)
+        reach = self._uniform(-0.2, 1.4) if lamp == 0 else self._uniform(-1.2, 0.8)
+        lit = torch.sigmoid((outline + reach) * self._uniform(1, 3).exp())
+        fill = self._uniform(0.1, 0.7) if lamp == 0 else self._uniform(0, 0.4) ** 2
+        beam = self._blobs(3) * self._uniform(0, 0.5) + lamp * self._uniform(-0.5, 1.3)
+        return (lit * (1 - fill) + fill) * beam.exp()
+
     def _lights(self, own: Tensor, camera: Tensor) -> Tensor:
         """Return (B, 3, 2) log-chroma from daylight; the first is often the scene's own."""
         lamps = torch.randint(len(LAMPS), (self.batch, 3), device=self.device)
         gel = 0.04 + 0.2 * self._chance(0.15, 3, 1)
+        gel[:, 1:] += 0.3 * self._chance(0.12, 2, 1)
         lights = self.cameras.lamps[camera[:, None], lamps] + gel * self._normal(3, 2)
         keep = (self._chance(0.7, 1) > 0) & own.isfinite()
         lights[:, 0] = torch.where(keep, own + 0.025 * self._normal(2), lights[:, 0])
@@ -191,55 +120,61 @@ class Relighter:
         gap = lights[:, 1] - lights[:, 0]
         towards = torch.where(lights[:, :1, 0] > 0.15, -1, 1) * gap.new_tensor([0.35, -0.4])
         close = gap.norm(dim=1, keepdim=True) < 0.25
+        towards = towards * (1 + 0.45 * self._normal(2))
         lights[:, 1] += close * towards * self._uniform(0.4, 1.6, 1)
         return lights
 
-    def __call__(self, _step: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return pictures, hints, true maps and the pixels that count."""
-        count, cameras = self.batch, self.cameras
-        chosen = torch.multinomial(self.scenes.shares, count, replacement=True)
+    def _scene(self, chosen: Tensor) -> tuple[Tensor, ...]:
+        """Return scenes, their log brightness, their unmasked pixels, which of them are rendered,
+        and those ones' share of the second lamp."""
         scene, rendered_share = self._view(self.scenes.images[chosen].float()).split(3, 1)
         rendered = (rendered_share.amax((2, 3), keepdim=True) > 0).float()
         valid = (scene.amax(1, keepdim=True) > 0).float()
         scene = torch.lerp(self._props(scene), scene, rendered) * valid
         scene = scene / scene.mean((1, 2, 3), keepdim=True).clamp_min(1e-6)
         level = scene.mean(1, keepdim=True)
+        drab = self._uniform(0.2, 0.8) * self._chance(0.18) * (1 - rendered)  # as offices are
+        scene = torch.lerp(scene, level, drab)
         scene = scene * (level + 1e-3) ** (self._uniform(-0.1, 0.6) * self._chance(0.4))
         brightness = F.avg_pool2d((level + 0.05).log(), 3, 1, 1, count_include_pad=False)
         brightness = brightness - brightness.mean((2, 3), keepdim=True)
+        return scene, brightness, valid, rendered, rendered_share
 
-        camera = torch.randint(len(cameras.daylight), (count,), device=self.device)
-        lights = self._lights(self.scenes.lights[chosen], camera)
-        second, third = self._chance(0.42).maximum(rendered * self._chance(0.6)), self._chance(0.15)
-        share = torch.lerp(self._share(brightness), rendered_share, rendered) * second
-        extra = self._share(brightness) * second * third
-        one, two, three = _rgb(lights)[..., None, None].unbind(1)
-        light = torch.lerp(torch.lerp(one, two, share), three, extra)
-        shading = share * 0.6 * self._normal(1, 1, 1) + self._blobs(3) * self._uniform(0, 0.5)
-
+    def _sensor(self, camera: Tensor, rendered: Tensor) -> tuple[Tensor, Tensor]:
+        """Return matrices from balanced to camera RGB, and the log-chroma of daylight."""
         # Some sensors separate colours weakly, and rendered files more than any sensor.
-        weak, strong = self._chance(0.25, 1, 1), self._chance(0.1, 1, 1)
+        weak, strong = self._chance(0.27, 1, 1), self._chance(0.1, 1, 1)
+        weak = weak.maximum(rendered[..., 0] * self._chance(0.3, 1, 1))
         mixing = weak * self._uniform(0.15, 0.65, 3, 1).lerp(self._uniform(0.15, 0.65, 1, 1), 0.7)
         mixing = mixing - (1 - weak) * strong * self._uniform(0, 0.6, 1, 1)
         blend = (0.5 * self._normal(3, 3)).softmax(-1)
         response = (1 - mixing) * torch.eye(3, device=self.device) + mixing * blend
         unusual = self._chance(0.15, 1).maximum(weak[:, 0]).maximum(strong[:, 0])
-        daylight = cameras.daylight[camera] + 0.07 * self._normal(2)
-        daylight = torch.lerp(daylight, 0.35 * self._normal(2), unusual)
-        response = _rgb(daylight)[..., None] * response
+        daylight = self.cameras.daylight[camera] + 0.07 * self._normal(2)
+        daylight = torch.lerp(daylight, 0.35 * self._normal(2) * (1 - 0.3 * weak[:, 0]), unusual)
+        return _rgb(daylight)[..., None] * response, daylight
 
-        def through(matrix: Tensor, rgb: Tensor) -> Tensor:
-            return (matrix @ rgb.flatten(2)).view_as(rgb).clamp_min(0)
-
-        image = through(response, through(cameras.from_typical[camera], scene) * light)
-        image, truth = image * shading.exp(), through(response, light) + 1e-4
+    def _flawed(self, image: Tensor, rendered: Tensor) -> Tensor:
+        """Add a wrong black level, tinted shadows and noise."""
         mean = image.mean((1, 2, 3), keepdim=True)
         black = 0.045 * self._uniform(0, 1) ** 2 * self._normal(3, 1, 1) * self._chance(0.4)
+        # Exposure follows the highlights, so a wrong black level weighs most in a low-key frame.
+        low_key = (
+            image.mean(1, keepdim=True).amax((2, 3), keepdim=True) / (mean + 1e-9)
+        ).clamp_max(12)
+        slip = self._uniform(0, 0.016) * self._chance(0.12).maximum(rendered * self._chance(0.5))
+        black = black + low_key * slip * (self._normal(3, 1, 1) - 0.3)
         noise = self._normal(3, SIZE, SIZE) * self._uniform(0, 0.12) ** 2
-        image = (image + mean * (black + noise)).clamp_min(0) * valid
-        counted = valid * (image.mean(1, keepdim=True) / mean.clamp_min(1e-9) * 8).clamp(0.1, 1)
+        # Stray light, dyes and a sensor's toe tint the dark parts alone.
+        dark = (-image.mean(1, keepdim=True) / (mean * self._uniform(0.2, 0.9) + 1e-9)).exp()
+        tinted = self._chance(0.12).maximum(rendered * self._chance(0.5))
+        image = image * (dark * tinted * 0.25 * self._normal(3, 1, 1)).exp()
+        return (image + mean * (black + noise)).clamp_min(0)
 
-        ends = through(response, _rgb(lights[:, :2]).mT) + 1e-4
+    def _hints(
+        self, ends: Tensor, share: Tensor, second: Tensor, third: Tensor, daylight: Tensor
+    ) -> Tensor:
+        """Say some of what a raw or two charts would. `ends` are the first two lights, as columns."""
         seen = torch.cat([share.amin((2, 3)), share.amax((2, 3))], 1)[:, None]
         seen = torch.lerp(seen.new_tensor([0, 1.0]), seen, second[..., 0] * self._chance(0.7, 1, 1))
         ends = torch.lerp(ends[..., :1], ends[..., 1:], seen)
@@ -251,4 +186,31 @@ class Relighter:
         has_daylight = self._chance(0.45, 1)
         daylight = daylight + 0.035 * self._normal(2)
         hints = [has_daylight, daylight * has_daylight, has_lights, measured * has_lights]
-        return image, torch.cat(hints, 1), truth, counted
+        return torch.cat(hints, 1)
+
+    def __call__(self, _step: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return pictures, hints, true maps and the pixels that count."""
+        chosen = torch.multinomial(self.scenes.shares, self.batch, replacement=True)
+        scene, brightness, valid, rendered, rendered_share = self._scene(chosen)
+        camera = torch.randint(len(self.cameras.daylight), (self.batch,), device=self.device)
+        lights = self._lights(self.scenes.lights[chosen], camera)
+        second, third = self._chance(0.46).maximum(rendered * self._chance(0.6)), self._chance(0.15)
+        cast = self._chance(0.5) * (1 - rendered)
+        room, lamp = self._cast(brightness, 0), self._cast(brightness, 1)
+        share = torch.lerp(self._share(brightness), lamp / (room + lamp), cast)
+        share = torch.lerp(share, rendered_share, rendered) * second
+        extra = self._share(brightness) * second * third
+        one, two, three = _rgb(lights)[..., None, None].unbind(1)
+        light = torch.lerp(torch.lerp(one, two, share), three, extra)
+        shading = share * 0.6 * self._normal(1, 1, 1) + self._blobs(3) * self._uniform(0, 0.5)
+        # Shadows of one colour of light are shown too, or every shadow would mean a second.
+        shading = torch.lerp(shading, (room + lamp).log(), cast * second.maximum(self._chance(0.3)))
+
+        response, daylight = self._sensor(camera, rendered)
+        image = _through(response, _through(self.cameras.from_typical[camera], scene) * light)
+        image, truth = image * shading.exp(), _through(response, light) + 1e-4
+        mean = image.mean((1, 2, 3), keepdim=True).clamp_min(1e-9)
+        image = self._flawed(image, rendered) * valid
+        counted = valid * (image.mean(1, keepdim=True) / mean * 8).clamp(0.1, 1)
+        ends = _through(response, _rgb(lights[:, :2]).mT) + 1e-4
+        return image, self._hints(ends, share, second, third, daylight), truth, counted

@@ -1,4 +1,4 @@
-"""Still lifes under two lamps, rendered from a height field: the scenes that studios shoot."""
+"""The scenes that studios shoot: still lifes under two lamps, and flat lays."""
 
 import cv2
 import numpy as np
@@ -9,6 +9,7 @@ from calibrator.arrays import Array
 
 def _paint(rng: Generator, neutral: float) -> Array:
     tint = rng.normal(0, 0.025 if rng.random() < neutral else rng.choice([0.2, 0.55]), 3)
+    tint += rng.normal(0.015, 0.035) * np.array([1, 0, -1])  # whites run from cream to bluish
     return np.exp(tint - tint.max()) * rng.uniform(0.25, 0.95) ** 2
 
 
@@ -16,7 +17,9 @@ def _objects(rng: Generator, x: Array, y: Array) -> tuple[Array, Array]:
     """Return the height towards the camera and the reflectance of balls, cans and facets."""
     neutral, count = rng.uniform(0.2, 1), int(np.exp(rng.uniform(0, 3.2)))
     ground = 0.5 * np.maximum(y - rng.uniform(-0.8, 0.4), 0)
-    albedo = np.ones((*x.shape, 1)) * _paint(rng, 0.8) * rng.choice([0.08, 0.25, 1])
+    darkness = rng.choice([0.08, 0.25, 1])
+    dye = np.exp(rng.normal(0, 0.15 * (1 - darkness), 3))  # black cloth is seldom neutral
+    albedo = np.ones((*x.shape, 1)) * _paint(rng, 0.7) * darkness * dye
     height = ground.copy()
     for _ in range(count):
         size = rng.uniform(0.45, 0.85) / count**0.38
@@ -80,3 +83,23 @@ def tabletop(rng: Generator, size: int) -> Array:
     return cv2.GaussianBlur(
         np.dstack([scene / scene.max(), second / (first + second)]), (3, 3), 0.5
     )
+
+
+def flat_lay(rng: Generator, size: int, colours: Array) -> Array:
+    """Return (size, size, 3): evenly lit swatches of `colours`, in a grid or strewn."""
+    side, count = 3 * size, int(np.exp(rng.uniform(2, 5.5)))
+    paints = colours[rng.integers(len(colours), size=count)].astype("f4")
+    if rng.random() < 0.4:
+        rows = max(1, int(np.sqrt(count * rng.uniform(0.5, 1))))
+        grid = paints[: count // rows * rows].reshape(rows, -1, 3)
+        scene = cv2.resize(grid, (side, side), interpolation=cv2.INTER_NEAREST)
+    else:
+        scene = np.full((side, side, 3), _paint(rng, 0.5), "f4")
+        for paint in paints.tolist():
+            x, y = rng.integers(0, side, 2).tolist()
+            wide, high = (side * rng.uniform(0.3, 1.1, 2) / np.sqrt(count)).astype(int).tolist()
+            if rng.random() < 0.5:
+                cv2.ellipse(scene, (x, y), (wide, high), rng.uniform(0, 180), 0, 360, paint, -1)
+            else:
+                cv2.rectangle(scene, (x - wide, y - high), (x + wide, y + high), paint, -1)
+    return cv2.resize(scene, (size, size), interpolation=cv2.INTER_AREA)
