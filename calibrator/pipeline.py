@@ -63,7 +63,7 @@ def _spot(chart: Chart, info: CaptureInfo) -> Spot:
 
 
 def summarise(
-    charts: list[Chart], info: CaptureInfo, thumbnail: Array, networks: Networks
+    charts: list[Chart], info: CaptureInfo, picture: Array, networks: Networks
 ) -> Measurement:
     """Say what a frame's charts amount to; the best one gives the white and the matrix."""
 
@@ -86,7 +86,7 @@ def summarise(
             curved = best.calibration.tone_curve or chart.calibration.tone_curve
             if not curved or angle_between(spot.white, spots[0].white) > 2 * anchoring.TWO_LIGHTS:
                 spots.append(spot)
-    field = anchoring.measured_field(thumbnail, spots, networks)
+    field = anchoring.measured_field(picture, spots, networks)
     return Measurement(
         verdict=best.verdict,
         reasons=best.reasons,
@@ -143,7 +143,7 @@ def analyse(
         capture=info,
         unfinished=capture.maybe_unfinished,
         charts=tuple(charts),
-        measurement=summarise(charts, info, thumbnail, networks) if charts else None,
+        measurement=summarise(charts, info, picture, networks) if charts else None,
         estimate=rounded(estimate.mean_light(light)),
         sensor=sensor,
         clicked=clicked,

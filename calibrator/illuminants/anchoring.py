@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 
 from calibrator.arrays import Array, angle_between, from_log_chroma, green_one, log_chroma
-from calibrator.illuminants.estimate import hints, resized_map
+from calibrator.illuminants.estimate import THUMBNAIL_SIZE, hints, resized_map, shrunk
+from calibrator.illuminants.gradients import followed
 from calibrator.networks import Networks
 from calibrator.records import Field2D, Spot
 
 TWO_LIGHTS = 2.5  # degrees between two charts' whites that neither noise nor wear explains
 _FIELD = (24, 24)
-_DETAIL = 0.35  # of the network's own map that is kept over the smooth border
+_SEEN = 0.7  # of the network's own map that is kept over a smooth border
 
 
 def _places(shape: tuple[int, int]) -> Array:
@@ -87,25 +88,24 @@ def _appearance(thumbnail: Array) -> Array:
     return log_chroma(small + 0.01 * small.mean((0, 1)))
 
 
-def _refined(smooth: Array, seen: Array, thumbnail: Array, first: Spot, second: Spot) -> Array:
-    """Move the border, and nothing else: on either side of it the light is what a chart measured."""
-    share = np.clip(smooth, 0, 1)
-    in_doubt = np.sqrt(4 * share * (1 - share))
-    share = np.clip(share + _DETAIL * in_doubt * (seen - share), 0, 1)
-    # A surface whose colour is a mixture of the two lights is likely grey, and shows that mixture.
-    looks = from_log_chroma(_appearance(thumbnail))
-    shown = np.clip(_share(looks, first, second), 0, 1)
-    off_line = angle_between(looks, _mixed(shown, first, second))
-    grey = np.exp(-((off_line / 0.7) ** 2) - ((shown - share) / 0.35) ** 2)
-    pull, support = (cv2.GaussianBlur(x, (0, 0), 1.0) for x in (grey * (shown - share), grey))
-    return np.clip(share + np.minimum(1, 2 * in_doubt) * pull / (support + 0.1), 0, 1)
+def _followed(
+    picture: Array, smooth: Array, seen: Array, spots: Sequence[Spot], pair: tuple[Spot, Spot]
+) -> Array:
+    """Return the second light's share, from the network's word, the picture and any charts in it."""
+    guess = _SEEN * seen + (1 - _SEEN) * np.clip(smooth, 0, 1)
+    # Without a chart, only the guess's far ends can keep a sharp border from being levelled.
+    measured = (not spots) * 0.1 * (2 * np.clip(smooth, 0, 1) - 1) ** 4
+    for spot in spots:
+        middle = np.linalg.norm(_places(_FIELD) - spot.centre, axis=-1) < 0.05
+        guess[middle], measured[middle] = _share(np.array(spot.white), *pair), 1
+    return followed(picture, guess, measured, *(np.array(spot.white) for spot in pair))
 
 
-def measured_field(thumbnail: Array, spots: Sequence[Spot], networks: Networks) -> Field2D | None:
+def measured_field(picture: Array, spots: Sequence[Spot], networks: Networks) -> Field2D | None:
     """Return the field of a frame whose charts saw different lights."""
     if (pair := extremes(spots)) is None:
         return None
-    first, second = pair
+    (first, second), thumbnail = pair, shrunk(picture, THUMBNAIL_SIZE)
     seen, trust = _seen_share(thumbnail, first, second, networks), np.ones(_FIELD)
     for spot in spots:
         on_chart = _distance(spot, _FIELD) == 0
@@ -116,7 +116,7 @@ def measured_field(thumbnail: Array, spots: Sequence[Spot], networks: Networks) 
     slope = 9 * (end - start) / max(float((end - start) @ (end - start)), 0.01)
     smooth = _smooth_share(seen, trust, np.r_[-slope @ (start + end) / 2, slope, 0, 0, 0])
     low, high = (float(smooth[_distance(spot, _FIELD) == 0].mean()) for spot in pair)
-    share = _refined((smooth - low) / max(high - low, 0.2), seen, thumbnail, first, second)
+    share = _followed(picture, (smooth - low) / max(high - low, 0.2), seen, spots, pair)
     light = pinned(_mixed(share, first, second), spots)
     chroma, appearance = (
         x.round(4).ravel().tolist()
@@ -151,9 +151,11 @@ def inherited_field(
     ):
         return inherited, 1.0
     seen = _seen_share(thumbnail, first, second, networks)
-    smooth = _smooth_share(seen, np.ones(_FIELD), np.zeros(6))
-    agreement = float(np.interp(np.abs(smooth - before).mean(), (0.14, 0.32), (1, 0)))
-    own = _mixed(_refined(1.1 * smooth - 0.05, seen, thumbnail, first, second), first, second)
+    smooth, smooth_before = (_smooth_share(s, np.ones(_FIELD), np.zeros(6)) for s in (seen, before))
+    share = _followed(thumbnail, 1.1 * smooth - 0.05, seen, (), pair)
+    own = _mixed(share, first, second)
+    apart = np.abs(smooth - smooth_before).mean()
+    agreement = float(np.interp(apart, (0.2, 0.36), (1, 0)))
     return agreement * inherited + (1 - agreement) * own, agreement
 
 
