@@ -71,7 +71,7 @@ def _resolved(source: Source, settings: Settings, using: Result | None) -> tuple
     else:
         tree.accept(tree.key(path), analysis, signature_of(path) or (0, 0, 0))
         result = tree.result(tree.key(path))
-    return applying.as_resolved(capture, result), result
+    return render.as_resolved(capture, result), result
 
 
 def calibrate(source: Source, settings: Config = None, *, using: Result | None = None) -> Result:

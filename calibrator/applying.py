@@ -7,20 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from calibrator.batch import Paths, Progress, analyse_all, keys_in
-from calibrator.capture.model import Capture
-from calibrator.capture.reader import decode, read_bytes
-from calibrator.capture.rendered import as_linear
 from calibrator.checks import check
-from calibrator.errors import CalibratorError, CaptureError, ExportError, SettingsError
-from calibrator.export.pictures import WRITERS, Picture
-from calibrator.files import check_replaceable, replacing
+from calibrator.errors import CalibratorError, CaptureError, SettingsError
 from calibrator.ledger import Ledger
 from calibrator.records import Sidecar
-from calibrator.resolve import Result
 from calibrator.settings import Settings
 from calibrator.spaces import space as named_space
 from calibrator.tree import Tree, absolute, open_trees
-from calibrator.versions import digest
+
+FORMATS = ("tiff", "jpeg", "exr", "dng")
 
 
 @dataclass(frozen=True)
@@ -29,12 +24,6 @@ class Applied:
     output: Path | None = None
     sidecar: Sidecar | None = None
     error: str | None = None
-
-
-def as_resolved(capture: Capture, result: Result) -> Capture:
-    """A chart, in this frame or another, may have shown that an untagged file is linear."""
-    changed = result.sidecar.capture.encoding == "linear" != capture.info.encoding
-    return as_linear(capture) if changed else capture
 
 
 def output_names(paths: list[Path], base: Path, out: Path, suffix: str) -> dict[Path, Path]:
@@ -46,16 +35,6 @@ def output_names(paths: list[Path], base: Path, out: Path, suffix: str) -> dict[
         path: name if counts[str(name).lower()] == 1 else name.with_name(f"{path.name}{suffix}")
         for path, name in short.items()
     }
-
-
-def _claim(output: Path, path: Path, capture: Capture) -> str:
-    """Return a capture's stamp. An earlier output is replaced only if it is of the same content or
-    of the same path: `IMG_1` from the next card is another picture."""
-    marks = capture.info.fingerprint[:12], digest(str(path))[:12]
-    start = check_replaceable(output)
-    if start and not any(mark.encode() in start for mark in marks):
-        raise ExportError(f"{output} was made from another capture: choose another --out")
-    return " ".join(marks)
 
 
 def results(
@@ -99,8 +78,8 @@ def apply(
 ) -> Iterator[Applied]:
     check(settings)
     kind = {"tif": "tiff", "jpg": "jpeg"}.get(kind.lower(), kind.lower())
-    if kind not in WRITERS:
-        raise SettingsError(f"format '{kind}' is not one of: {', '.join(WRITERS)}")
+    if kind not in FORMATS:
+        raise SettingsError(f"format '{kind}' is not one of: {', '.join(FORMATS)}")
     if kind == "dng" and space:
         raise SettingsError("a DNG stays in camera RGB, so --space does not apply")
     target = named_space(space or ("acescg" if kind == "exr" else "srgb"))
@@ -109,6 +88,8 @@ def apply(
     names = output_names(
         [tree.base / key for tree, key, _ in found], common_folder(given), out, f".{kind}"
     )
+    from calibrator.export.pictures import write_corrected  # only now: the workers start sooner
+
     for tree, key, problem in found:
         path = tree.base / key
         try:
@@ -117,16 +98,7 @@ def apply(
             result = tree.result(key)
             if result.sidecar.error:
                 raise CaptureError(result.sidecar.error)
-            data = read_bytes(path)
-            capture = as_resolved(decode(data, path.name, settings), result)
-            if capture.info.fingerprint != result.sidecar.capture.fingerprint:
-                raise CaptureError("it changed while it was being read")
-            stamp = _claim(names[path], path, capture)
-            with replacing(names[path], suffix=".part") as temporary:
-                WRITERS[kind](
-                    temporary,
-                    Picture(capture, data, result, target, settings, match_exposure, stamp),
-                )
+            write_corrected(path, names[path], result, kind, target, settings, match_exposure)
             yield Applied(path, names[path], result.sidecar)
         except (CalibratorError, OSError) as error:
             yield Applied(path, error=str(error))

@@ -11,6 +11,7 @@ import numpy as np
 from calibrator.arrays import Array
 from calibrator.capture.model import Capture
 from calibrator.capture.pixels import Raster
+from calibrator.capture.rendered import as_linear
 from calibrator.correction.transform import balanced_to, through_curve
 from calibrator.illuminants.upsampling import local_gains
 from calibrator.networks import local_networks
@@ -21,6 +22,12 @@ from calibrator.spaces import Space
 
 Rows = Callable[[int, int], Array]
 _BAND_PIXELS = 300_000  # a band's planes then stay in the processor's cache
+
+
+def as_resolved(capture: Capture, result: Result) -> Capture:
+    """A chart, in this frame or another, may have shown that an untagged file is linear."""
+    changed = result.sidecar.capture.encoding == "linear" != capture.info.encoding
+    return as_linear(capture) if changed else capture
 
 
 def in_bands(rows: Rows, size: tuple[int, int]) -> Iterator[Array]:

@@ -25,6 +25,7 @@ from calibrator import simulate
 from calibrator.arrays import angle_between
 from calibrator.illuminants import anchoring, estimate
 from calibrator.illuminants.classical import METHODS
+from calibrator.illuminants.gradients import followed
 from calibrator.illuminants.network import HINTS, IlluminantSpec, build
 from calibrator.illuminants.upsampling import local_gains
 from calibrator.networks import local_networks
@@ -103,6 +104,47 @@ def test_two_charts_give_a_field_that_later_frames_keep_only_while_they_agree(sh
     assert not calibrator.calibrate(
         paths[0], load_settings(local="never")
     ).sidecar.illuminant.applied
+
+
+@pytest.mark.parametrize(
+    "share",
+    [
+        lambda x, y: 1 / (1 + np.exp((0.36 + 0.2 * y - x) / 0.03)),
+        lambda x, y: 1 / (1 + np.exp((0.62 - x) / 0.1)),
+        lambda x, y: x,
+    ],
+)
+def test_two_charts_place_the_border_on_a_ground_with_no_neutral(share, tmp_path):
+    scene = Scene((720, 480))
+    tiles = np.random.default_rng(0).integers(18, size=(12, 18))
+    scene.reflectances, scene.surfaces = simulate.chart_spectra(), tiles.repeat(40, 0).repeat(40, 1)
+    for centre in ((105, 130), (615, 350)):
+        scene.add_chart(simulate.corners_at(centre, 28, 3))
+    rgb, truth = scene.under_two(CAMERA, ("A", "D65"), share)
+    light = calibrator.calibrate(raw(tmp_path / "a.dng", 0.6 * rgb)).light
+    single = angle_between(np.median(truth, (0, 1)), truth).mean()
+    assert angle_between(cv2.resize(light, (720, 480)), truth).mean() < 0.2 * single
+
+
+@given(st.integers(0, 2**31), st.sampled_from([64, 256]))
+def test_colour_drift_corrects_a_wrong_guess_and_steps_of_paint_do_not_mislead(seed, side):
+    rng, lights = np.random.default_rng(seed), np.array([CAMERA.white("A"), CAMERA.white("D65")])
+    share = np.tile((np.arange(side) + 0.5) / side, (side, 1))
+    paint = cv2.resize(
+        rng.uniform(0.1, 1, (3, 3, 3)), (side, side), interpolation=cv2.INTER_NEAREST
+    )
+    picture = (paint * (lights[0] + share[..., None] * (lights[1] - lights[0]))).astype("f4")
+    truth = cv2.resize(share, (24, 24), interpolation=cv2.INTER_AREA)
+    guess, measured = truth**2, np.zeros((24, 24))
+    guess[:, [0, -1]], measured[:, [0, -1]] = truth[:, [0, -1]], 1
+    error = np.abs(followed(picture, guess, measured, *lights) - truth).mean()
+    assert error < 0.5 * np.abs(guess - truth).mean()
+
+
+def test_a_black_half_of_the_frame_takes_the_light_of_the_rest():
+    rgb = frame(chart=False).copy()
+    rgb[:, :320] = 0
+    assert angle_between(calibrator.estimate(rgb), CAMERA.white("A")).max() < 5
 
 
 def test_a_red_backdrop_is_not_a_red_lamp(tmp_path):

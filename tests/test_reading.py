@@ -1,3 +1,4 @@
+import gc
 import io
 import struct
 import zlib
@@ -20,6 +21,7 @@ from calibrator.analysis import Sensor
 from calibrator.arrays import angle_between, srgb_decode
 from calibrator.capture.metadata import read_metadata
 from calibrator.capture.pixels import Mosaic
+from calibrator.capture.raw import read_raw
 from calibrator.capture.reader import decode, read_capture
 from calibrator.errors import CaptureError
 from calibrator.export import tiff
@@ -261,3 +263,11 @@ def test_bare_dumps(form, row, counts):
     )
     with pytest.raises(CaptureError, match="641 bytes.*640 bytes"):
         decode(data + b"x", "a.raw", settings)
+
+
+def test_a_mosaic_from_libraw_outlives_its_file_and_its_decoder(tmp_path):
+    path = raw(tmp_path / "a.dng")
+    pixels = read_raw(path.read_bytes()).pixels
+    gc.collect()
+    read_raw(raw(tmp_path / "b.dng", frame() / 2).read_bytes())
+    np.testing.assert_array_equal(pixels.data, read_capture(path, Settings()).pixels.data)

@@ -109,7 +109,7 @@ def read_metadata(data: bytes) -> dict[str, Any]:
     """Return fields of `CaptureInfo`."""
     tags = _ciff_tags(data) if data[6:14] == b"HEAPCCDR" else {}
     for maker_notes in (False, True):  # they are slow to read, and only older bodies need them
-        if not any(name in tags for name in _SERIALS) and (not maker_notes or "Make" in tags):
+        if not any(name in tags for name in _SERIALS) and (not maker_notes or "ExifOffset" in tags):
             for block in exif_blocks(data):
                 tags = _tags(block, maker_notes) | tags
     flash, orientation = tags.get("Flash"), tags.get("Orientation")

@@ -13,8 +13,10 @@ import cv2
 import numpy as np
 
 from calibrator.arrays import Array, Mask
+from calibrator.parallel import for_each
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
+_CACHED_SAMPLES = 150_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,13 +163,20 @@ class Mosaic(Pixels):
         weights = np.eye(3 * split**2, dtype="f4")[3 * owner + self.pattern]
         weights /= weights.sum((0, 1)) * self.span
         rgb = np.zeros((height, width, 3 * split**2), "f4")
-        for row in range(period):
-            sums = crop[row::block].astype("f4")
-            for offset in range(row + period, block, period):
-                cv2.accumulate(crop[offset::block], sums)
-            spread = np.tile(weights[row], (cells, 1)) / cells**2
-            rgb += (sums.reshape(-1, block) @ spread).reshape(rgb.shape)
-        rgb -= np.tensordot(self.black, weights, 2).astype("f4")
+        spreads = np.tile(weights, (1, cells, 1)) / cells**2
+        black = np.tile(np.tensordot(self.black, weights, 2).astype("f4"), (width, 1))
+        rows = max(1, _CACHED_SAMPLES // max(1, width * block))
+
+        def fill(first: int) -> None:
+            band, out = crop[first * block : (first + rows) * block], rgb[first : first + rows]
+            for row in range(period):
+                sums = band[row::block].astype("f4")
+                for offset in range(row + period, block, period):
+                    cv2.accumulate(band[offset::block], sums)
+                out += (sums.reshape(-1, block) @ spreads[row]).reshape(out.shape)
+            out -= black
+
+        for_each(range(0, height, rows), fill, cv2.getNumThreads())
         rgb = rgb.reshape(height, width, split, split, 3).transpose(0, 2, 1, 3, 4)
         rgb = rgb.reshape(height * split, width * split, 3)
         return View.of(rgb, left, top, block / split, block / split)

@@ -62,9 +62,9 @@ def entry() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Our matrices and networks are tiny, and threads that spin would take cores from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if sys.argv[1:2] not in (["train"], ["apply"]):
+    if sys.argv[1:2] != ["train"]:
         os.environ.setdefault("OMP_NUM_THREADS", "1")
-    # Importing torch makes a million lasting objects; collecting over them is much of a cold run.
+    # Imports make many lasting objects; collecting over them would be much of a cold run.
     gc.set_threshold(50_000)
     status = main()
     gc.freeze()

@@ -12,15 +12,18 @@ from calibrator.analysis import Sensor
 from calibrator.arrays import Array
 from calibrator.capture.model import Capture
 from calibrator.capture.pixels import Mosaic
+from calibrator.capture.reader import decode, read_bytes
 from calibrator.colourimetry import D65
 from calibrator.correction.transform import matrix_of
-from calibrator.errors import ExportError
+from calibrator.errors import CaptureError, ExportError
 from calibrator.export import dng, tiff
 from calibrator.export.exif import EXIF, kept_tags
 from calibrator.export.icc import output_profile
+from calibrator.files import check_replaceable, replacing
 from calibrator.resolve import Result
 from calibrator.settings import Settings
 from calibrator.spaces import Space
+from calibrator.versions import digest
 
 _BLACK, _WHITE = 1024, 65535  # of a DNG copy; noise below black survives
 _JPEG_SIDE, _JPEG_EXIF = 65500, 65000
@@ -167,9 +170,38 @@ def _write_dng(path: Path, picture: Picture) -> None:
     )
 
 
-WRITERS: dict[str, Callable[[Path, Picture], None]] = {
+_WRITERS: dict[str, Callable[[Path, Picture], None]] = {
     "tiff": _write_tiff,
     "jpeg": _write_jpeg,
     "exr": _write_exr,
     "dng": _write_dng,
 }
+
+
+def _claim(output: Path, path: Path, capture: Capture) -> str:
+    """Return a capture's stamp. An earlier output is replaced only if it is of the same content or
+    of the same path: `IMG_1` from the next card is another picture."""
+    marks = capture.info.fingerprint[:12], digest(str(path))[:12]
+    start = check_replaceable(output)
+    if start and not any(mark.encode() in start for mark in marks):
+        raise ExportError(f"{output} was made from another capture: choose another --out")
+    return " ".join(marks)
+
+
+def write_corrected(
+    path: Path,
+    output: Path,
+    result: Result,
+    kind: str,
+    space: Space,
+    settings: Settings,
+    match_exposure: bool,
+) -> None:
+    data = read_bytes(path)
+    capture = render.as_resolved(decode(data, path.name, settings), result)
+    if capture.info.fingerprint != result.sidecar.capture.fingerprint:
+        raise CaptureError("it changed while it was being read")
+    stamp = _claim(output, path, capture)
+    picture = Picture(capture, data, result, space, settings, match_exposure, stamp)
+    with replacing(output, suffix=".part") as temporary:
+        _WRITERS[kind](temporary, picture)

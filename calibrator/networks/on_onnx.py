@@ -25,7 +25,7 @@ def _session(source: Path) -> Any:
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = 1  # with a pool of threads, a forked child hangs at its exit
     options.enable_mem_pattern = False  # it would keep a plan for every size of picture
     graph = source.with_suffix(".onnx").read_bytes()
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
