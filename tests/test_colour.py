@@ -216,3 +216,15 @@ def test_the_grey_ramp_shows_that_an_untagged_file_is_linear():
         ).sidecar.capture.encoding
         == "srgb"
     )
+
+
+@pytest.mark.parametrize("softness", [0.35, 0.6])
+def test_a_light_that_changes_over_the_chart_is_named_and_gives_the_white_at_its_centre(
+    softness, tmp_path
+):
+    rgb, truth = chart_scene().under_two(
+        CAMERA, ("A", "D65"), lambda x, _: 1 / (1 + np.exp((0.3 - x) / softness))
+    )
+    (chart,) = calibrator.calibrate(raw(tmp_path / "a.dng", 0.6 * rgb)).sidecar.charts
+    assert (chart.verdict, codes(chart.reasons)) == ("warn", {"mixed_light"})
+    assert angle_between(chart.calibration.white, truth[160, 240]) < 0.3

@@ -14,6 +14,7 @@ from support import (
     cli,
     codes,
     edge_case,
+    frame,
     lit,
     raw,
     sidecar,

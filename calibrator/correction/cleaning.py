@@ -17,10 +17,12 @@ from calibrator.records import ToneCurve
 
 MATRIX, WHITE, LEVEL = slice(0, 6), slice(6, 8), slice(8, 9)
 SHADING, FLARE, FLARE_COLOUR, TONE = slice(9, 14), slice(14, 15), slice(15, 17), slice(17, 21)
-# Only to name a fault, never to mend it:
-TINT, EDGE_VEIL, EDGE_GAIN = slice(21, 25), slice(25, 26), slice(26, 29)
+TINT = slice(21, 25)
+EDGE_VEIL, EDGE_GAIN = slice(25, 26), slice(26, 29)  # only to name a fault, never to mend it
 NEUTRAL_WEIGHT = 2.5  # the greys define the white
+SOUND = 1.3  # a mean ΔE00 under which a fit has nothing left to explain
 _HELD = 1e4
+_CLEARLY = 0.68  # the share of the error that may be left
 _SPOILED = 4.8  # ΔE00 that a sound patch may reach under a spiky lamp
 
 
@@ -203,18 +205,10 @@ class Cleaned:
         start = np.tile(self.parameters, (len(folds), 1))
         return self.problem.cleaned(self.problem.refit(start, folds, rounds=2))
 
+    @property
     def light_spread(self) -> float:
-        """Return by how many degrees the light's colour changes over the chart, if it clearly does."""
-        tinted = replace(self.problem, tint=True)
-        p = tinted.refit(
-            np.pad(self.parameters, (0, tinted.size - self.problem.size))[None],
-            self.usable[None],
-            2.0,
-            6,
-        )[0]
-        if Cleaned(tinted, p, self.kept, self.usable).loss > 0.68 * self.loss:
-            return 0.0
-        light = tinted.light(p)
+        """By how many degrees the light's colour changes over the chart."""
+        light = self.problem.light(self.parameters)
         return float(angle_between(light[:, None], light).max())
 
     def edge(self) -> tuple[Mask, bool] | None:
@@ -258,9 +252,19 @@ def _solved(problem: Problem, usable: Mask) -> Cleaned:
     return Cleaned(problem, p[0], kept, usable)
 
 
+def _under_varying_light(even: Cleaned) -> Cleaned:
+    """Let the light's colour vary over the chart, if it clearly does. The white is the centre's."""
+    problem = replace(even.problem, tint=True)
+    start = np.pad(even.parameters, (0, problem.size - even.problem.size))
+    first_look = problem.refit(start[None], even.usable[None], 2.0, 6)[0]
+    if replace(even, problem=problem, parameters=first_look).loss > _CLEARLY * even.loss:
+        return even
+    return _solved(problem, even.usable)
+
+
 def clean(rgb: Array, usable: Mask, layout: Layout, target: Target, rendered: bool) -> Cleaned:
-    plain = _solved(Problem(rgb, layout, target), usable)
-    if not rendered:
-        return plain
-    curved = _solved(Problem(rgb, layout, target, tone=True), usable)
-    return curved if curved.loss < 0.85 * plain.loss - 0.05 or plain.flare < -0.004 else plain
+    best = _solved(Problem(rgb, layout, target), usable)
+    if rendered:
+        curved = _solved(Problem(rgb, layout, target, tone=True), usable)
+        best = curved if curved.loss < 0.85 * best.loss - 0.05 or best.flare < -0.004 else best
+    return _under_varying_light(best) if best.loss > SOUND / 2 else best

@@ -8,13 +8,12 @@ import numpy as np
 
 from calibrator.arrays import Array, Mask, angle_between
 from calibrator.charts.pose import Detection
-from calibrator.correction.cleaning import Cleaned
+from calibrator.correction.cleaning import SOUND, Cleaned
 from calibrator.correction.sampling import Readings
 from calibrator.records import Note, Verdict
 from calibrator.settings import Limit, Limits
 
 CLIPPED = 0.1  # the share of a patch's photosites beyond which it is left out
-_SOUND = 1.3  # a mean ΔE00 under which a fit has nothing left to explain
 _ADVICE = {
     "glare": "glare on {}: tilt the chart",
     "shadow": "shadow on {}: light the chart evenly",
@@ -97,7 +96,7 @@ def fit_findings(
 ) -> Iterator[Finding]:
     spoiled = np.isin(causes, list(_ADVICE))
     troubled = spoiled.any() or fit.fall_off > limits.fall_off.warn
-    if troubled and fit.loss > _SOUND and (edge := fit.edge()):
+    if troubled and fit.loss > SOUND and (edge := fit.edge()):
         patches, glare = edge
         cause = "glare" if glare else "shadow"
         if (patches & fit.kept).sum() > 1:  # else they were all left out, and did no harm
@@ -116,7 +115,7 @@ def fit_findings(
     yield from _beyond(fit.fall_off, limits.fall_off, "uneven_light", message)
     message = f"flare of {fit.flare:.1%} veils the chart: shade the lens or tilt the chart"
     yield from _beyond(fit.flare, limits.flare, "flare", message)
-    spread = fit.light_spread() if fit.loss > _SOUND / 2 else 0.0
+    spread = fit.light_spread
     message = f"the light's colour changes by {spread:.1f}° across the chart: put it under one lamp"
     yield from _beyond(spread, limits.mixed_light, "mixed_light", message)
     message = (

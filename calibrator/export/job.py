@@ -45,6 +45,7 @@ class Job:
     settings: Settings
     earlier: Sequence[Entry] = ()  # this camera's calibrations, oldest first
     notes: list[Note] = field(default_factory=list)
+    without_the_map: list[str] = field(default_factory=list)
     values_to_type: dict[str, dict[str, str | float]] = field(default_factory=dict)
 
     @property
@@ -115,5 +116,4 @@ class Job:
 
     def one_white_only(self, program: str) -> None:
         if self.local_light is not None:
-            message = f"the light varies, but {program} gets one white: `apply --format dng` corrects it all"
-            self.warn("map_not_carried", message)
+            self.without_the_map.append(program)

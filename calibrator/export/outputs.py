@@ -52,6 +52,9 @@ def write_outputs(job: Job, provenance: dict[str, str]) -> Sidecar:
                 exports[format_name] = readable(path.relative_to(job.folder).as_posix())
         except ExportError as error:
             job.warn("export_skipped", f"no {format_name} export: {error}")
+    if programs := ", ".join(dict.fromkeys(job.without_the_map)):
+        message = f"the light varies, but only one white reaches {programs}"
+        job.warn("map_not_carried", f"{message}: `apply --format dng` corrects it all")
     if sidecar.status in ("estimated", "failed"):
         try:
             withdraw(job.folder, name, wanted)

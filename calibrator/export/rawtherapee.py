@@ -109,7 +109,7 @@ def export(job: Job) -> Path | None:
         white = flatfield.light_at_centre(job)
         groups["flat field"] = {"RAW/FlatFieldFile": relative(flat), "RAW/FlatFieldBlurRadius": "0"}
     else:
-        job.one_white_only("RawTherapee, without the flatfield export,")
+        job.one_white_only("RawTherapee (without the flatfield export)")
     matrices = job.info.maker_matrices if job.info.is_raw else ()
     sliders = (
         temperature_and_green(white, np.array(matrices[-1].xyz_to_camera)) if matrices else None
