@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from calibrator.resolve import Result
     from calibrator.settings import Settings, load_settings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CalibratorError",
     "CaptureError",

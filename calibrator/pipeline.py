@@ -16,7 +16,7 @@ from calibrator.charts.pose import Detection, Pyramid
 from calibrator.correction.light import daylight_white
 from calibrator.correction.measure import measure, settle_encoding
 from calibrator.errors import CaptureError
-from calibrator.illuminants import anchoring, estimate
+from calibrator.illuminants import estimate, two_lights
 from calibrator.networks import Networks
 from calibrator.records import CaptureInfo, Chart, Corners, Measurement, Spot
 from calibrator.settings import GivenChart, Settings
@@ -84,9 +84,9 @@ def summarise(
         ):
             spot = _spot(chart, info)
             curved = best.calibration.tone_curve or chart.calibration.tone_curve
-            if not curved or angle_between(spot.white, spots[0].white) > 2 * anchoring.TWO_LIGHTS:
+            if not curved or angle_between(spot.white, spots[0].white) > 2 * two_lights.TWO_LIGHTS:
                 spots.append(spot)
-    field = anchoring.measured_field(picture, spots, networks)
+    field = two_lights.measured_field(picture, spots, networks)
     return Measurement(
         verdict=best.verdict,
         reasons=best.reasons,

@@ -12,7 +12,7 @@ from calibrator.capture.names import readable
 from calibrator.correction.light import maker_matrix
 from calibrator.correction.transform import through_curve
 from calibrator.errors import CaptureError, SettingsError
-from calibrator.illuminants import anchoring, estimate
+from calibrator.illuminants import anchoring, estimate, two_lights
 from calibrator.networks import local_networks
 from calibrator.records import Calibration, CaptureInfo, Illuminant, Note, Sidecar
 from calibrator.settings import Settings
@@ -113,10 +113,10 @@ class Resolver:
         measurement, shape = entry.measurement, (light.shape[1], light.shape[0])
         spots, own = measurement.spots, entry.capture.fingerprint == info.fingerprint
         if own:
-            base = anchoring.field_light(measurement.field) if measurement.field else light
+            base = two_lights.field_light(measurement.field) if measurement.field else light
             return anchoring.pinned(estimate.resized_map(base, shape), spots), []
         if measurement.field:
-            field, agreement = anchoring.inherited_field(
+            field, agreement = two_lights.inherited_field(
                 thumbnail, spots, measurement.field, local_networks(self.settings)
             )
             message = f"the lights no longer fall as in {entry.capture.file}, so the map follows this picture"

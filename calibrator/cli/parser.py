@@ -435,9 +435,9 @@ def _add_lab_commands(commands: Any) -> None:
     lights.add_argument(
         "--tabletops",
         type=int,
-        default=5000,
+        default=12000,
         metavar="N",
-        help="with --relight: rendered still lifes to add",
+        help="with --relight: rendered still lifes to add, with a quarter as many flat lays",
     )
     lights.add_argument("--start-from", type=Path, metavar="FILE", help="weights to start from")
     for parser in (illuminant, lights):

@@ -1,37 +1,29 @@
 """Tie an estimated map to what charts measured."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import cv2
 import numpy as np
 
 from calibrator.arrays import Array, angle_between, from_log_chroma, green_one, log_chroma
-from calibrator.illuminants.estimate import THUMBNAIL_SIZE, hints, resized_map, shrunk
-from calibrator.illuminants.gradients import followed
-from calibrator.networks import Networks
-from calibrator.records import Field2D, Spot
-
-TWO_LIGHTS = 2.5  # degrees between two charts' whites that neither noise nor wear explains
-_FIELD = (24, 24)
-_SEEN = 0.7  # of the network's own map that is kept over a smooth border
+from calibrator.records import Spot
 
 
-def _places(shape: tuple[int, int]) -> Array:
+def cell_centres(shape: tuple[int, int]) -> Array:
     """Return (h, w, 2) cell centres as shares of the frame."""
     return np.stack(np.meshgrid(*((np.arange(n) + 0.5) / n for n in shape)), -1)
 
 
-def _distance(spot: Spot, shape: tuple[int, int]) -> Array:
+def distance_from(spot: Spot, shape: tuple[int, int]) -> Array:
     """Return each cell's distance from a chart, which is 0 on it."""
     reach = np.maximum(0.5 * np.array(spot.extent), 1.2 / np.array(shape))
-    return np.linalg.norm(np.maximum(np.abs(_places(shape) - spot.centre) - reach, 0), axis=-1)
+    return np.linalg.norm(np.maximum(np.abs(cell_centres(shape) - spot.centre) - reach, 0), axis=-1)
 
 
 def pinned(light: Array, spots: Sequence[Spot]) -> Array:
     """Correct a map so that it equals the measured white on every chart."""
     shape, chroma = (light.shape[1], light.shape[0]), log_chroma(light)
-    distances = np.stack([_distance(spot, shape) for spot in spots])
+    distances = np.stack([distance_from(spot, shape) for spot in spots])
     whites = log_chroma(np.array([spot.white for spot in spots]))
     errors = whites - [chroma[d <= d.min()].mean(0) for d in distances]
     nearness = 1 / (distances**2 + 1e-9)
@@ -40,123 +32,6 @@ def pinned(light: Array, spots: Sequence[Spot]) -> Array:
     on_chart = np.exp(-((distances.min(0) / 0.04) ** 2))[..., None]
     chroma += on_chart * (np.tensordot(nearness, whites, (0, 0)) - chroma)
     return from_log_chroma(chroma).astype("f4")
-
-
-def extremes(spots: Sequence[Spot]) -> tuple[Spot, Spot] | None:
-    """Return the two charts whose lights differ most, if they are different lights."""
-    pair = max(
-        combinations(spots, 2),
-        key=lambda p: float(angle_between(p[0].white, p[1].white)),
-        default=None,
-    )
-    return pair if pair and angle_between(pair[0].white, pair[1].white) > TWO_LIGHTS else None
-
-
-def _share(light: Array, first: Spot, second: Spot) -> Array:
-    """Return how much of each cell's light is the second's."""
-    start, end = np.array(first.white), np.array(second.white)
-    axis = (end - start) / (end + start) ** 2
-    return (light - start) @ axis / ((end - start) @ axis)
-
-
-def _smooth_share(share: Array, trust: Array, prior: Array) -> Array:
-    """Fit one soft, perhaps curved border to a noisy share: logistic regression on a quadratic."""
-    x, y = 2 * _places(_FIELD).reshape(-1, 2).T - 1
-    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], 1)
-    stiffness = np.array([0.02, 0.03, 0.03, 0.6, 0.6, 0.6]) * share.size / 100
-    theta, weights = prior.copy(), trust.ravel()
-    for _ in range(12):
-        fitted = 1 / (1 + np.exp(-np.clip(terms @ theta, -30, 30)))
-        curvature = terms.T * (weights * np.maximum(fitted * (1 - fitted), 0.02)) @ terms
-        pull = terms.T @ (weights * (share.ravel() - fitted)) - stiffness * (theta - prior)
-        theta += np.linalg.solve(curvature + np.diag(stiffness), pull)
-    return fitted.reshape(share.shape)
-
-
-def _seen_share(thumbnail: Array, first: Spot, second: Spot, networks: Networks) -> Array:
-    known = hints(lights=(np.array(first.white), np.array(second.white)))
-    light = resized_map(networks.illuminate([(thumbnail, known)])[0], _FIELD)
-    return np.clip(_share(light, first, second), 0, 1)
-
-
-def _mixed(share: Array, first: Spot, second: Spot) -> Array:
-    return np.array(first.white) + share[..., None] * np.subtract(second.white, first.white)
-
-
-def _appearance(thumbnail: Array) -> Array:
-    small = cv2.resize(thumbnail, _FIELD, interpolation=cv2.INTER_AREA)
-    return log_chroma(small + 0.01 * small.mean((0, 1)))
-
-
-def _followed(
-    picture: Array, smooth: Array, seen: Array, spots: Sequence[Spot], pair: tuple[Spot, Spot]
-) -> Array:
-    """Return the second light's share, from the network's word, the picture and any charts in it."""
-    guess = _SEEN * seen + (1 - _SEEN) * np.clip(smooth, 0, 1)
-    # Without a chart, only the guess's far ends can keep a sharp border from being levelled.
-    measured = (not spots) * 0.1 * (2 * np.clip(smooth, 0, 1) - 1) ** 4
-    for spot in spots:
-        middle = np.linalg.norm(_places(_FIELD) - spot.centre, axis=-1) < 0.05
-        guess[middle], measured[middle] = _share(np.array(spot.white), *pair), 1
-    return followed(picture, guess, measured, *(np.array(spot.white) for spot in pair))
-
-
-def measured_field(picture: Array, spots: Sequence[Spot], networks: Networks) -> Field2D | None:
-    """Return the field of a frame whose charts saw different lights."""
-    if (pair := extremes(spots)) is None:
-        return None
-    (first, second), thumbnail = pair, shrunk(picture, THUMBNAIL_SIZE)
-    seen, trust = _seen_share(thumbnail, first, second, networks), np.ones(_FIELD)
-    for spot in spots:
-        on_chart = _distance(spot, _FIELD) == 0
-        seen[on_chart] = np.clip(_share(np.array(spot.white), first, second), 0, 1)
-        trust[on_chart] = 1 + 0.15 * seen.size / max(on_chart.sum(), 1)
-    # Until the picture says otherwise, the border lies halfway between the charts.
-    start, end = 2 * np.array(first.centre) - 1, 2 * np.array(second.centre) - 1
-    slope = 9 * (end - start) / max(float((end - start) @ (end - start)), 0.01)
-    smooth = _smooth_share(seen, trust, np.r_[-slope @ (start + end) / 2, slope, 0, 0, 0])
-    low, high = (float(smooth[_distance(spot, _FIELD) == 0].mean()) for spot in pair)
-    share = _followed(picture, (smooth - low) / max(high - low, 0.2), seen, spots, pair)
-    light = pinned(_mixed(share, first, second), spots)
-    chroma, appearance = (
-        x.round(4).ravel().tolist()
-        for x in (log_chroma(light).astype(float), _appearance(thumbnail).astype(float))
-    )
-    return Field2D(side=_FIELD[0], light=chroma, appearance=appearance)
-
-
-def field_light(field: Field2D) -> Array:
-    return from_log_chroma(np.reshape(field.light, (field.side, field.side, 2)))
-
-
-def inherited_field(
-    thumbnail: Array, spots: Sequence[Spot], field: Field2D, networks: Networks
-) -> tuple[Array, float]:
-    """Return a later frame's light, and from 0 to 1 how far it agrees with the chart frame's."""
-    pair = extremes(spots)
-    assert pair
-    first, second = pair
-    inherited = field_light(field)
-    before = np.clip(_share(inherited, first, second), 0, 1)
-    change = np.linalg.norm(
-        _appearance(thumbnail) - np.reshape(field.appearance, (*_FIELD, 2)), axis=-1
-    )
-    # A set that looks as it did, under both lamps, has not moved, whatever now stands in it.
-    if (
-        min(
-            (change[side] < 0.04).mean() if side.any() else 0
-            for side in (before < 0.5, before >= 0.5)
-        )
-        > 0.35
-    ):
-        return inherited, 1.0
-    seen = _seen_share(thumbnail, first, second, networks)
-    smooth, smooth_before = (_smooth_share(s, np.ones(_FIELD), np.zeros(6)) for s in (seen, before))
-    share = _followed(thumbnail, 1.1 * smooth - 0.05, seen, (), pair)
-    own = _mixed(share, first, second)
-    apart = np.abs(smooth - smooth_before).mean()
-    agreement = float(np.interp(apart, (0.2, 0.36), (1, 0)))
-    return agreement * inherited + (1 - agreement) * own, agreement
 
 
 def sheet_light(thumbnail: Array) -> Array:

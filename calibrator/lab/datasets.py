@@ -14,7 +14,7 @@ from calibrator.capture.names import scan
 from calibrator.capture.reader import read_capture
 from calibrator.correction.measure import measure
 from calibrator.errors import CaptureError, SettingsError
-from calibrator.illuminants import anchoring
+from calibrator.illuminants import two_lights
 from calibrator.illuminants.estimate import working_picture
 from calibrator.networks import local_networks
 from calibrator.pipeline import find_charts, summarise
@@ -119,7 +119,7 @@ def chart_captures(
         if measured is None or measured.calibration is None:
             left_out[name] = measured.reasons[0].message if measured else "no chart was found"
         elif measured.field:
-            truth = cv2.resize(anchoring.field_light(measured.field), picture.shape[1::-1])
+            truth = cv2.resize(two_lights.field_light(measured.field), picture.shape[1::-1])
             yield Sample(name, picture, truth, picture.any(-1), capture.info)
         else:
             yield Sample(name, picture, np.array(measured.calibration.white), None, capture.info)

@@ -24,7 +24,6 @@ from calibrator.settings import Settings
 from calibrator.spaces import space
 
 HIT = 0.35  # of a pitch, at each of the four corner patches
-DEGRADATIONS = ("shrunk", "blurred", "dark", "camera-rgb")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,7 @@ def labelled_photos(folder: Path, labels: Path, settings: Settings) -> Iterator[
 
 
 def degraded(photo: Labelled, how: str, rng: np.random.Generator) -> Labelled:
-    """Spoil a photo in one of the `DEGRADATIONS`, and store it in 8 bits."""
+    """Spoil a photo as `--degrade` says, and store it in 8 bits."""
     pixels = (
         from_samples(photo.pixels.data, "linear").pixels
         if photo.linear and how == "camera-rgb"
