@@ -1,8 +1,8 @@
 """The illuminant map as a flat field, with which RawTherapee corrects the original raw."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from calibrator.arrays import Array
@@ -12,6 +12,7 @@ from calibrator.export.dng import write_dng
 from calibrator.export.exif import kept_tags
 from calibrator.export.job import Job
 from calibrator.files import STATE_FOLDER, replacing
+from calibrator.render import in_bands
 from calibrator.versions import digest
 
 
@@ -35,16 +36,18 @@ def export(job: Job) -> Path | None:
         raise ExportError("it is only for mosaic raws")
     size, period = (info.width, info.height), len(sensor.pattern)
     x = np.arange(info.width)
-    scaled = light * np.float32(0.9 * (sensor.white - np.max(sensor.black)) / light.max())
+    planes = cv2.split(
+        light * np.float32(0.9 * (sensor.white - np.max(sensor.black)) / light.max())
+    )
 
-    def bands() -> Iterator[Array]:
-        for top in range(0, info.height, 64):
-            y = np.arange(top, min(top + 64, info.height))[:, None]
-            colours, black = (
-                np.array(cell)[y % period, x % period] for cell in (sensor.pattern, sensor.black)
-            )
-            rgb = field_at(scaled, size, x, y)
-            yield np.take_along_axis(rgb, colours[..., None], -1)[..., 0] + black + 0.5
+    def rows(top: int, bottom: int) -> Array:
+        band, y = np.empty((bottom - top, info.width), "u2"), np.arange(top, bottom)[:, None]
+        for (row, column), colour in np.ndenumerate(sensor.pattern):
+            sites = slice((row - top) % period, None, period), slice(column, None, period)
+            if band[sites].size:
+                lit = field_at(planes[colour], size, x[sites[1]], y[sites[0]])
+                band[sites] = lit + np.float32(sensor.black[row][column] + 0.5)
+        return band
 
     path = (
         job.folder
@@ -54,5 +57,5 @@ def export(job: Job) -> Path | None:
     if not path.exists():
         with replacing(path) as temporary:
             tags = kept_tags(info, orientation=info.orientation)
-            write_dng(temporary, info, sensor, bands(), tags, np.eye(3), job.white)
+            write_dng(temporary, info, sensor, in_bands(rows, size), tags, np.eye(3), job.white)
     return path

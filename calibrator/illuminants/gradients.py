@@ -42,6 +42,7 @@ def _steps(planes: Array, field: Array) -> tuple[Array, Array]:
     lit = np.minimum(planes[3, :, 1:], planes[3, :, :-1])
     weights = lit / (1 + (aside / noise) ** 2 + (level / _SHADING) ** 2)
     weights /= 1 + (surprise / noise) ** 2
+    weights = cv2.erode(weights, np.ones((1, 3)))  # a blurred edge's shoulders would pass for drift
     support = between_cells(weights) + 1e-6
     mean = between_cells(weights * along) / support
     scatter = np.maximum(between_cells(weights * along**2) / support - mean**2, 0)
