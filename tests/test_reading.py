@@ -271,3 +271,19 @@ def test_a_mosaic_from_libraw_outlives_its_file_and_its_decoder(tmp_path):
     gc.collect()
     read_raw(raw(tmp_path / "b.dng", frame() / 2).read_bytes())
     np.testing.assert_array_equal(pixels.data, read_capture(path, Settings()).pixels.data)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_the_limit_on_pixels_is_ours_and_not_pillows(suffix, tmp_path, monkeypatch):
+    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", 1000)
+    cv2.imwrite(path := tmp_path / f"a{suffix}", np.full((200, 300, 3), 90, "u1"))
+    assert read_capture(path, Settings()).pixels.size == (300, 200)
+
+
+def test_a_jpeg_over_the_limit_is_refused_from_its_header(tmp_path):
+    data = bytearray(cv2.imencode(".jpg", np.zeros((32, 32, 3), "u1"))[1])
+    at = data.index(b"\xff\xc0") + 5
+    data[at : at + 4] = (20000).to_bytes(2) + (30000).to_bytes(2)
+    (tmp_path / "a.jpg").write_bytes(data)
+    with pytest.raises(calibrator.CaptureError, match="30000×20000, over the limit"):
+        read_capture(tmp_path / "a.jpg", Settings())

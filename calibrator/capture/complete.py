@@ -1,5 +1,6 @@
 """Is all of a file there? Decoders accept files that were sized first and are still filling."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,13 +20,19 @@ def zero_tail(data: bytes) -> int:
     return 0 if data[-1:] != b"\0" else len(data) - len(data.rstrip(b"\0"))
 
 
-def check_jpeg(data: bytes) -> None:
-    """Look for the end marker after the picture's own scan; thumbnails have one too."""
+def jpeg_segments(data: bytes) -> Iterator[int]:
+    """Yield where each segment starts, up to the picture's own scan."""
     at = 2
+    yield at
     while data[at : at + 1] == b"\xff" and data[at + 1 : at + 2] != b"\xda":
         padded = data[at + 1 : at + 2] == b"\xff"
         at += 1 if padded else 2 + int.from_bytes(data[at + 2 : at + 4])
-    if data.find(b"\xff\xd9", at) < 0:
+        yield at
+
+
+def check_jpeg(data: bytes) -> None:
+    """Look for the end marker after the picture's own scan; thumbnails have one too."""
+    if data.find(b"\xff\xd9", max(jpeg_segments(data))) < 0:
         raise IncompleteCaptureError(CUT_SHORT)
 
 

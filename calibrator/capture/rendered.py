@@ -1,6 +1,7 @@
 """JPEG, PNG, TIFF and EXR files, and arrays."""
 
 import io
+import struct
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -21,6 +22,7 @@ from calibrator.files import MARK
 from calibrator.records import CaptureInfo
 
 _NO_COLOUR = "the picture is {}; only RGB pictures can be calibrated"
+_START_OF_FRAME = [bytes([0xFF, 0xC0 + n]) for n in range(16) if n not in (4, 8, 12)]
 _ADOBE_RGB = rgb_to_xyz([(0.64, 0.33), (0.21, 0.71), (0.15, 0.06)], (0.3127, 0.3290))
 _WIDE = rgb_to_xyz([(0.7347, 0.2653), (0.1596, 0.8404), (0.0366, 0.0001)], (0.3457, 0.3585))
 
@@ -105,13 +107,20 @@ def from_samples(
     return Capture(info, Raster(linear) if floats else Raster(samples, linear))
 
 
+def _jpeg_header(data: bytes) -> Any:
+    """Pillow has a lower limit on pixels, set for the whole program, so it is not shown the size."""
+    for at in complete.jpeg_segments(data):
+        if data[at : at + 2] in _START_OF_FRAME:
+            check_size(*struct.unpack_from(">HH", data, at + 5)[::-1])
+            data = b"".join([data[: at + 5], b"\0\x10" * 2, memoryview(data)[at + 9 :]])
+            break
+    return JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+
+
 def read_jpeg_or_png(data: bytes, encoding: str) -> Capture:
     jpeg = data.startswith(b"\xff\xd8")
     (complete.check_jpeg if jpeg else complete.check_png)(data)
-    # The plugins read only the header, and have no size limit of their own.
-    header = (JpegImagePlugin.JpegImageFile if jpeg else PngImagePlugin.PngImageFile)(
-        io.BytesIO(data)
-    )
+    header = _jpeg_header(data) if jpeg else PngImagePlugin.PngImageFile(io.BytesIO(data))
     check_size(*header.size)
     if header.mode not in ("RGB", "RGBA", "P"):
         raise CaptureError(_NO_COLOUR.format("CMYK" if header.mode == "CMYK" else "greyscale"))

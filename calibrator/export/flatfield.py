@@ -45,7 +45,7 @@ def export(job: Job) -> Path | None:
         for (row, column), colour in np.ndenumerate(sensor.pattern):
             sites = slice((row - top) % period, None, period), slice(column, None, period)
             if band[sites].size:
-                lit = field_at(planes[colour], size, x[sites[1]], y[sites[0]])
+                lit = field_at(planes[int(colour)], size, x[sites[1]], y[sites[0]])
                 band[sites] = lit + np.float32(sensor.black[row][column] + 0.5)
         return band
 
