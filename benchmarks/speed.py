@@ -3,13 +3,14 @@
     python benchmarks/speed.py [PART...] [FILE...]
 
 The parts are python, watch, run, many, apply, exports, lab and large, which run by default, and
-soak and restart. Your own captures are timed through `watch`.
+devices, soak and restart. Your own captures are timed through `watch`.
 """
 
 import os
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import peer
@@ -160,15 +161,48 @@ def large(scratch: Path) -> Rows:
         shutil.rmtree(path.parent)
 
 
+def _training_rate(preset: str, device: str, scratch: Path) -> float:
+    """Images a second over steps 10 to 20, on random pictures that are kept on the device."""
+    import torch
+
+    from calibrator.illuminants.network import HINTS
+    from calibrator.training import illuminant, loop
+
+    spec, times = illuminant.PRESETS[preset], []
+    count = 1 if (preset, device) == ("paper", "cpu") else 32
+    planes = torch.rand(count, 7, spec.input_size, spec.input_size, device=device)
+    batch = planes[:, :3], planes.new_zeros(count, HINTS), planes[:, 3:6], planes[:, 6:]
+    illuminant.train(
+        spec,
+        lambda _: batch,
+        loop.Schedule(21),
+        torch.device(device),
+        scratch / f"{preset}-{device}",
+        lambda *_: times.append(time.perf_counter()),
+    )
+    return 10 * count / (times[1] - times[0])
+
+
+def devices(scratch: Path) -> Rows:
+    """Captures and training images a second, on the CPU and on any GPU."""
+    from calibrator.networks.on_torch import pick_device
+
+    paths = copies(scratch / "devices", sample(scratch), 48)
+    for device in dict.fromkeys(("cpu", pick_device("auto").type)):
+        taken = command(*OURS, "run", paths[0].parent, "--force", "--device", device)()
+        rates = {f"{p} network": _training_rate(p, device, scratch) for p in ("shipped", "paper")}
+        yield {"device": device, "captures": len(paths) / taken, **rates}
+
+
 if __name__ == "__main__":
     usual = (python, watch, run, many, apply, exports, lab, large)
-    parts = {part.__name__: part for part in (*usual, soak, restart)}
+    parts = {part.__name__: part for part in (*usual, devices, soak, restart)}
     files = {Path(word).name: Path(word) for word in sys.argv[1:] if word not in parts}
     chosen = [parts[word] for word in sys.argv[1:] if word in parts]
     with tempfile.TemporaryDirectory() as scratch:
         if files:
             table(list(watch(Path(scratch), files)))
         for part in chosen if sys.argv[1:] else usual:
-            print(f"\n{part.__name__} (seconds)")
+            print(f"\n{part.__name__} ({'a second' if part is devices else 'seconds'})")
             table(list(part(Path(scratch))))
             sys.stdout.flush()
