@@ -64,17 +64,22 @@ def _appearance(thumbnail: Array) -> Array:
     return log_chroma(small + 0.01 * small.mean((0, 1)))
 
 
-def _followed(
-    picture: Array, smooth: Array, seen: Array, spots: Sequence[Spot], pair: tuple[Spot, Spot]
-) -> Array:
-    """Return the second light's share, from the network's word, the picture and any charts in it."""
-    guess = _SEEN * seen + (1 - _SEEN) * np.clip(smooth, 0, 1)
-    # Without a chart, only the guess's far ends can keep a sharp border from being levelled.
-    measured = (not spots) * 0.1 * (2 * np.clip(smooth, 0, 1) - 1) ** 4
-    for spot in spots:
-        middle = np.linalg.norm(cell_centres(_FIELD) - spot.centre, axis=-1) < 0.05
-        guess[middle], measured[middle] = _share(np.array(spot.white), *pair), 1
-    return followed(picture, guess, measured, *(np.array(spot.white) for spot in pair))
+def _guess(smooth: Array, seen: Array) -> Array:
+    return _SEEN * seen + (1 - _SEEN) * np.clip(smooth, 0, 1)
+
+
+def _share_without_charts(thumbnail: Array, smooth: Array, seen: Array, *pair: Spot) -> Array:
+    guess = _guess(smooth, seen)
+    # Only the guess's far ends can keep a sharp border from being levelled.
+    ends = 0.1 * (2 * np.clip(smooth, 0, 1) - 1) ** 4
+    # A surface whose colour is a mixture of the two lights is likely grey, and shows that mixture.
+    looks = from_log_chroma(_appearance(thumbnail))
+    shown = np.clip(_share(looks, *pair), 0, 1)
+    off_line = angle_between(looks, _mixed(shown, *pair))
+    grey = np.exp(-((off_line / 0.7) ** 2) - ((shown - guess) / 0.35) ** 2)
+    grey *= cv2.GaussianBlur(grey, (0, 0), 1.5)
+    guess += grey / (grey + ends + 0.02) * (shown - guess)
+    return followed(thumbnail, guess, ends + grey, *(np.array(spot.white) for spot in pair))
 
 
 def measured_field(picture: Array, spots: Sequence[Spot], networks: Networks) -> Field2D | None:
@@ -92,7 +97,11 @@ def measured_field(picture: Array, spots: Sequence[Spot], networks: Networks) ->
     slope = 9 * (end - start) / max(float((end - start) @ (end - start)), 0.01)
     smooth = _smooth_share(seen, trust, np.r_[-slope @ (start + end) / 2, slope, 0, 0, 0])
     low, high = (float(smooth[distance_from(spot, _FIELD) == 0].mean()) for spot in pair)
-    share = _followed(picture, (smooth - low) / max(high - low, 0.2), seen, spots, pair)
+    guess, measured = _guess((smooth - low) / max(high - low, 0.2), seen), np.zeros(_FIELD)
+    for spot in spots:
+        middle = np.linalg.norm(cell_centres(_FIELD) - spot.centre, axis=-1) < 0.05
+        guess[middle], measured[middle] = _share(np.array(spot.white), *pair), 1
+    share = followed(picture, guess, measured, np.array(first.white), np.array(second.white))
     light = pinned(_mixed(share, first, second), spots)
     chroma, appearance = (
         x.round(4).ravel().tolist()
@@ -125,5 +134,5 @@ def inherited_field(
     agreement = float(np.interp(np.abs(smooth - smooth_before).mean(), (0.18, 0.36), (1, 0)))
     if agreement == 1:
         return inherited, 1.0
-    own = _mixed(_followed(thumbnail, 1.1 * smooth - 0.05, seen, (), pair), first, second)
+    own = _mixed(_share_without_charts(thumbnail, 1.1 * smooth - 0.05, seen, *pair), *pair)
     return agreement * inherited + (1 - agreement) * own, agreement
