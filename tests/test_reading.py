@@ -1,6 +1,7 @@
 import gc
 import io
 import struct
+import sys
 import zlib
 from datetime import datetime
 
@@ -287,3 +288,14 @@ def test_a_jpeg_over_the_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "a.jpg").write_bytes(data)
     with pytest.raises(calibrator.CaptureError, match="30000×20000, over the limit"):
         read_capture(tmp_path / "a.jpg", Settings())
+
+
+def test_a_files_bytes_are_freed_without_the_garbage_collector(tmp_path):
+    data = raw(tmp_path / "a.dng").read_bytes()
+    gc.disable()
+    try:
+        before = sys.getrefcount(data)
+        decode(data, "a.dng", Settings())
+        assert sys.getrefcount(data) == before
+    finally:
+        gc.enable()

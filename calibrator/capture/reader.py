@@ -49,7 +49,8 @@ def _decode(data: bytes, suffix: str, settings: Settings) -> Capture:
         ".dng",
         *RENDERED_SUFFIXES,
     }:
-        with TiffFile(io.BytesIO(data)) as tiff:
+        # A TiffFile refers to itself, so an open stream would hold the bytes until a collection.
+        with io.BytesIO(data) as stream, TiffFile(stream) as tiff:
             first = tiff.pages.first
             if first.is_dng:
                 return raw.read_dng(data, tiff, cv2.getNumThreads())

@@ -8,6 +8,7 @@ import numpy as np
 from calibrator.arrays import Array, log_chroma
 from calibrator.capture.pixels import Pixels
 from calibrator.networks.engine import Engine
+from calibrator.parallel import cores, for_each
 
 _MOST_PIXELS = 7e6  # the result is bilinear beyond this; at 24 MP it has one sample a Bayer cell
 _TILE_ROWS = 32
@@ -36,13 +37,17 @@ def local_gains(pixels: Pixels, light: Array, white: Array, engine: Engine) -> A
 
     def work(xp: Any, device: Any) -> Array:
         planes, rows = (xp.asarray(array, device=device) for array in (wide, down))
-        gains = np.ones((height, width, 3), "f4")
-        for top in range(0, height, _TILE_ROWS):
+        gains = np.empty((height, width, 3), "f4")
+
+        def fill(top: int) -> None:
             tile = slice(top, top + _TILE_ROWS)
             part = rows[tile] @ planes
             detail = xp.clip(xp.asarray(guide[tile], device=device) - part[4], -1.5, 1.5)
             red_blue = xp.asarray(xp.exp(part[:2] + part[2:4] * detail), device="cpu")
-            gains[tile, :, 0], gains[tile, :, 2] = np.asarray(red_blue)
+            red, blue = np.asarray(red_blue)
+            cv2.merge([red, np.ones_like(red), blue], gains[tile])
+
+        for_each(range(0, height, _TILE_ROWS), fill, 1 if engine.on_gpu else cores())
         return gains
 
     return engine.compute(work)
