@@ -4,7 +4,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from chaos import arrive_and_compare, make_captures
 from support import Daemon, cli, frame, raw, sidecar, until
 
 from calibrator import tasks
+from calibrator.daemon import watcher
 from calibrator.daemon.pool import open_pool
 from calibrator.errors import CaptureError
 from calibrator.networks import local_networks
@@ -101,6 +104,25 @@ def test_a_makers_raw_that_is_written_with_pauses_gets_one_sidecar(shoot, chart)
                 time.sleep(0.1)
         until(lambda: "a.nef: calibrated" in daemon.said)
     assert daemon.said.count("a.nef") == 1
+
+
+@pytest.mark.parametrize("moment", ["_dispatch", "_finish"])
+def test_a_share_that_blinks_loses_no_capture(moment, shoot, chart, monkeypatch):
+    blinks, real = [None], watcher.signature_of
+
+    def signature_of(path):
+        blinking = blinks and sys._getframe(1).f_code.co_name == moment
+        return blinks.pop() if blinking else real(path)
+
+    monkeypatch.setattr(watcher, "signature_of", signature_of)
+    (shoot / "a.dng").write_bytes(chart)
+    daemon = watcher.Watcher(shoot, load_settings(jobs=1))
+    (deadline := threading.Timer(60, daemon.stop)).start()
+    with closing(daemon.outcomes()) as outcomes:
+        first = next(outcomes, None)
+    deadline.cancel()
+    assert not blinks
+    assert first.sidecar.status == "calibrated"
 
 
 def test_the_newest_of_a_backlog_goes_first(shoot, product):

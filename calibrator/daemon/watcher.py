@@ -130,13 +130,18 @@ class Watcher:
             if pending is None or pending.due != math.inf or key in self._running:
                 continue
             if signature_of(self.tree.base / key) != pending.signature:
-                self._inbox.put(Arrival(key))
+                self._look_again(key)
                 continue
             self._running.add(key)
             future = submit_analysis(
                 pool, self.tree, key, force=key in self._forced, rest=pending.rested - now
             )
             future.add_done_callback(partial(self._post, key, pending))
+
+    def _look_again(self, key: str) -> None:
+        """A file is not as it was. On a share that blinked, it may be back unchanged by now."""
+        del self._pending[key]
+        self._inbox.put(Arrival(key))
 
     def _post(self, key: str, pending: _Pending, done: "Future[Any]") -> None:
         self._inbox.put((key, pending, done))
@@ -146,11 +151,14 @@ class Watcher:
     ) -> Iterator[Outcome]:
         self._running.discard(key)
         pending = self._pending.get(key)
-        if pending is not asked or signature_of(self.tree.base / key) != asked.signature:
-            if pending and pending is not asked and pending.due == math.inf:
+        if pending is not asked:
+            if pending and pending.due == math.inf:
                 pending.due = now  # its turn came while the older state was being read
                 heapq.heappush(self._timers, (now, key))
             self._inbox.put(Arrival(key))
+            return
+        if signature_of(self.tree.base / key) != asked.signature:
+            self._look_again(key)
             return
         analysis = analysis_from(future, key)
         patience = asked.since + self.settings.watch.give_up_seconds
